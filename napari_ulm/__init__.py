@@ -1,0 +1,34 @@
+"""Ultrasound localization microscopy. Names load on first use, so importing this is instant."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Annotations": "annotation",
+    "Grid": "data.grid",
+    "Recording": "data.recording",
+    "UlmError": "data.errors",
+    "enhance_bubbles": "networks.enhance",
+    "highpass_filter": "processing.clutter",
+    "link": "processing.link",
+    "localize": "processing.localize",
+    "open_recording": "io.recordings",
+    "read_points": "io.points",
+    "reconstruct_vessels": "networks.reconstruct",
+    "simulate_recording": "simulation.recording",
+    "simulate_tree": "simulation.tree",
+    "svd_filter": "processing.clutter",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

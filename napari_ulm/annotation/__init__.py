@@ -1,0 +1,1 @@
+"""Bubble labels: the store, its edits and the review queue."""

@@ -1,0 +1,16 @@
+"""A progress bar for the terminal."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tqdm import tqdm
+
+from napari_ulm.data.progress import Progress
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Progress]:
+    """Yield a progress callback that draws on standard error, if that is a terminal."""
+    layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left"
+    with tqdm(desc=title, total=1.0, bar_format=layout, disable=None) as bar:
+        yield lambda fraction: bar.update(min(fraction, 1.0) - bar.n)

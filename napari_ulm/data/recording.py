@@ -1,0 +1,142 @@
+"""A lazy 2D+t or 3D+t recording with its geometry."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from napari_ulm.data.errors import UlmError
+from napari_ulm.data.frames import ArraySource, Frames, as_dask
+from napari_ulm.data.grid import Array, Grid
+from napari_ulm.data.provenance import History
+
+CHUNK_VOXELS = 2**23
+
+
+class Recording:
+    """Frames (t, z, x) or (t, z, y, x), real or complex; spacing and origin in mm, rate in Hz.
+
+    `coherence` is the beamformer's coherence factor, of the same shape. `breaks` lists the frames
+    that do not follow their predecessor in time, as when a scanner pauses between blocks.
+    `path` is the file that the frames, or those they were computed from, came from.
+    """
+
+    def __init__(
+        self,
+        array: ArraySource,
+        spacing: ArrayLike,
+        frame_rate: float,
+        coherence: ArraySource | None = None,
+        *,
+        origin: ArrayLike = 0.0,
+        breaks: Sequence[int] = (),
+        path: Path | None = None,
+        history: History = (),
+    ) -> None:
+        shape = tuple(array.shape)
+        if len(shape) not in (3, 4):
+            raise UlmError(f"A recording has axes (t, z, x) or (t, z, y, x), not shape {shape}.")
+        if 0 in shape:
+            raise UlmError(f"The recording is empty: its shape is {shape}.")
+        if np.dtype(array.dtype).kind not in "buifc":
+            raise UlmError(f"A recording holds real or complex numbers, not {array.dtype}.")
+        if frame_rate is None or not 0 < frame_rate < math.inf:
+            raise UlmError(f"The frame rate must be a number above 0 Hz, not {frame_rate}.")
+        if coherence is not None and tuple(coherence.shape) != shape:
+            raise UlmError(f"The coherence has shape {coherence.shape}, but the frames {shape}.")
+        self.source = array
+        self.coherence_source = coherence
+        self.shape = shape
+        self.dtype = np.dtype(array.dtype)
+        self.grid = Grid(shape[1:], spacing, origin)
+        self.frame_rate = float(frame_rate)
+        self.breaks = tuple(sorted({int(b) for b in breaks if 0 < b < shape[0]}))
+        self.path = path
+        self.history = history
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        return f"Recording({self.shape}, {self.dtype}, {self.spacing} mm, {self.frame_rate:g} Hz)"
+
+    @property
+    def spacing(self) -> tuple[float, ...]:
+        return self.grid.spacing
+
+    @property
+    def origin(self) -> tuple[float, ...]:
+        return self.grid.origin
+
+    @property
+    def chunk_frames(self) -> int:
+        """How many frames a streaming stage should hold at once."""
+        return max(1, CHUNK_VOXELS // self.grid.size)
+
+    @cached_property
+    def data(self) -> Any:
+        """The frames as a Dask array."""
+        return as_dask(self.source, self.chunk_frames)
+
+    @cached_property
+    def coherence(self) -> Any:
+        """The coherence factor as a Dask array, or None."""
+        source = self.coherence_source
+        return None if source is None else as_dask(source, self.chunk_frames)
+
+    def read(self, start: int = 0, stop: int | None = None) -> Array:
+        """Return frames `start:stop` for processing: finite floats or complex. Do not write to it."""
+        frames = np.asarray(self.source[start:stop])
+        if frames.dtype.kind not in "fc" or frames.dtype == np.float16:
+            frames = frames.astype(np.float32)
+        with np.errstate(over="ignore", invalid="ignore"):
+            suspect = not np.isfinite(frames.sum())
+        if suspect and not (finite := np.isfinite(frames).reshape(len(frames), -1).all(1)).all():
+            raise UlmError(
+                f"Frame {start + int(finite.argmin())} holds NaN or infinite values; "
+                "replace them with 0 or leave that frame out."
+            )
+        return frames
+
+    def runs(self) -> list[tuple[int, int]]:
+        """Return (start, stop) of each stretch of frames that is contiguous in time."""
+        return list(pairwise((0, *self.breaks, len(self))))
+
+    def chunks(self, frames: int | None = None) -> list[tuple[int, int]]:
+        """Return (start, stop) of pieces to stream through, none of them across a break."""
+        size = frames or self.chunk_frames
+        return [(t, min(t + size, b)) for a, b in self.runs() for t in range(a, b, size)]
+
+    def derive(
+        self,
+        read: Callable[[int, int], Array],
+        dtype: DTypeLike,
+        step: dict[str, Any],
+        *,
+        keep_coherence: bool = False,
+    ) -> "Recording":
+        """Return a lazy recording on the same axes whose frames come from `read(start, stop)`."""
+        return self.replace(
+            array=Frames(read, self.shape, dtype),
+            coherence=self.coherence_source if keep_coherence else None,
+            history=(*self.history, step),
+        )
+
+    def replace(self, **changes: Any) -> "Recording":
+        """Return a copy with some of the constructor's arguments changed."""
+        current: dict[str, Any] = {
+            "array": self.source,
+            "spacing": self.spacing,
+            "frame_rate": self.frame_rate,
+            "coherence": self.coherence_source,
+            "origin": self.origin,
+            "breaks": self.breaks,
+            "path": self.path,
+            "history": self.history,
+        }
+        return Recording(**current | changes)

@@ -1,0 +1,1 @@
+"""Scores of masks and detections against a reference, and the classical baselines."""

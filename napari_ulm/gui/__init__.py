@@ -1,0 +1,1 @@
+"""The docks. The only package that imports napari and Qt."""

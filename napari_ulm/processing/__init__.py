@@ -1,0 +1,1 @@
+"""The classical pipeline: beamform, filter clutter, localise, link, map."""

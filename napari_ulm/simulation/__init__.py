@@ -1,0 +1,1 @@
+"""Vessel trees, flow and channel signals with a known truth."""
