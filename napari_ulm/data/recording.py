@@ -90,7 +90,7 @@ class Recording:
         return None if source is None else as_dask(source, self.chunk_frames)
 
     def read(self, start: int = 0, stop: int | None = None) -> Array:
-        """Return frames `start:stop` for processing: finite floats or complex. Do not write to it."""
+        """Return frames `start:stop` as finite floats or complex, to be read and not written."""
         frames = np.asarray(self.source[start:stop])
         if frames.dtype.kind not in "fc" or frames.dtype == np.float16:
             frames = frames.astype(np.float32)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 @contextmanager
 def replacing(path: str | Path) -> Iterator[Path]:
-    """Yield a scratch path of the same name to write a file or folder to; then move it to `path`."""
+    """Yield a scratch path to write a file or folder to; then move that to `path`."""
     target = Path(path).expanduser()
     target.parent.mkdir(parents=True, exist_ok=True)
     scratch = Path(tempfile.mkdtemp(prefix=".writing-", dir=target.parent))

@@ -11,7 +11,7 @@ def best_device() -> torch.device:
 
 
 def fast_precision(device: torch.device) -> torch.autocast:
-    """Return a context that computes in bfloat16 where the hardware has it, which is twice as fast."""
+    """Return a context that computes in bfloat16, twice as fast, where the hardware has it."""
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
