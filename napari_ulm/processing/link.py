@@ -1,0 +1,138 @@
+"""From points to tracks."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Annotated, Literal
+
+import numpy as np
+import pandas as pd
+
+from napari_ulm.data.errors import UlmError
+from napari_ulm.data.grid import Array
+from napari_ulm.data.progress import Progress, part, quiet
+from napari_ulm.data.provenance import step
+from napari_ulm.data.settings import Setting, checked
+from napari_ulm.data.table import check_points, record_step, space_axes
+from napari_ulm.processing.threads import in_threads
+
+POINTS_AT_ONCE = 2**14
+TOO_WIDE = "Each point has too many neighbours within reach; lower max_speed or check the units."
+
+FrameRate = Annotated[float, Setting("Frames a second", "Hz", gt=0)]
+
+
+@checked
+def link(
+    points: pd.DataFrame,
+    frame_rate: FrameRate,
+    max_speed: Annotated[float, Setting("Fastest a bubble may move", "mm/s", gt=0)] = 100.0,
+    max_gap: Annotated[int, Setting("Frames a bubble may be missing", "frames", ge=0, le=50)] = 0,
+    min_length: Annotated[int, Setting("Fewest points in a track", "points", ge=1)] = 2,
+    method: Annotated[
+        Literal["optimal", "trackpy"], Setting("Optimal assignment, or trackpy", advanced=True)
+    ] = "optimal",
+    *,
+    breaks: Sequence[int] | None = None,
+    progress: Progress = quiet,
+) -> pd.DataFrame:
+    """Return the points that form tracks, with their other columns, by `track` and then `frame`.
+
+    No track crosses one of `breaks`, which by default are those that the points record.
+    """
+    from napari_ulm.processing.link_kernels import follow
+
+    check_points(points, allow_empty=True)
+    breaks = sorted(points.attrs.get("breaks", ()) if breaks is None else breaks)
+    frame = points["frame"].to_numpy(np.int64)
+    order = np.argsort(frame, kind="stable") if (frame[1:] < frame[:-1]).any() else None
+    frame = frame if order is None else frame[order]
+    position = np.zeros((len(frame), 3))
+    for axis in space_axes(points):
+        position[:, "zyx".index(axis)] = points[axis].to_numpy(float)
+    position = position if order is None else position[order]
+
+    after, before = np.full((2, len(frame)), -1)
+    linker = _link_optimally if method == "optimal" else _link_with_trackpy
+    if len(frame):
+        linker(frame, position, max_speed / frame_rate, max_gap, breaks, after, before, progress)
+    rows, track = np.empty((2, len(frame)), np.int64)
+    count = follow(after, before, min_length, rows, track)
+    rows = rows[:count] if order is None else order[rows[:count]]
+
+    # Velocities belong to the links that these replace.
+    kept = [name for name in points if name not in ("track", "vz", "vy", "vx")]
+    columns = {name: points[name].array.take(rows) for name in kept}
+    tracks = pd.DataFrame(columns | {"track": track[:count]}, copy=False)
+    if tracks["frame"].dtype != np.int64:
+        tracks["frame"] = tracks["frame"].astype(np.int64)
+    made = step("link", max_speed=max_speed, max_gap=max_gap, min_length=min_length, method=method)
+    record_step(tracks, points, made).attrs |= {"frame_rate": frame_rate, "breaks": tuple(breaks)}
+    progress(1.0)
+    return tracks
+
+
+def _link_optimally(
+    frame: Array,
+    position: Array,
+    gate: float,
+    max_gap: int,
+    breaks: list[int],
+    after: Array,
+    before: Array,
+    progress: Progress,
+) -> None:
+    """Link neighbouring frames, then what is still free across ever longer gaps."""
+    from napari_ulm.processing.link_kernels import link_frames
+
+    edges = np.r_[0, np.flatnonzero(frame[1:] != frame[:-1]) + 1, len(frame)]
+    times = frame[edges[:-1]]
+    run = np.searchsorted(breaks, times, side="right")
+    for lag in range(1, max_gap + 2):
+        later = np.minimum(np.searchsorted(times, times + lag), len(times) - 1)
+        now = np.flatnonzero((times[later] == times + lag) & (run[later] == run))
+        pairs = np.column_stack(
+            [edges[now], edges[now + 1], edges[later[now]], edges[later[now] + 1]]
+        )
+        # Each pair of frames has its own ends and starts, so batches never write to one place.
+        batches = np.split(pairs, np.flatnonzero(np.diff(pairs[:, 0] // POINTS_AT_ONCE)) + 1)
+        tasks = (partial(link_frames, position, b, gate * lag, after, before) for b in batches)
+        report = part(progress, (lag - 1) / (max_gap + 1), lag / (max_gap + 1))
+        for done, solved in enumerate(in_threads(tasks)):
+            if not solved:
+                raise UlmError(TOO_WIDE)
+            report(done / len(batches))
+
+
+def _link_with_trackpy(
+    frame: Array,
+    position: Array,
+    gate: float,
+    max_gap: int,
+    breaks: list[int],
+    after: Array,
+    before: Array,
+    progress: Progress,
+) -> None:
+    from trackpy import SubnetOversizeException
+    from trackpy.linking import Linker
+
+    # trackpy takes frames one by one, so it starts afresh where no link can cross.
+    run = np.searchsorted(breaks, frame, side="right")
+    cuts = np.flatnonzero((np.diff(frame) > max_gap + 1) | (np.diff(run) > 0)) + 1
+    for first, last in pairwise([0, *cuts, len(frame)]):
+        linker = Linker(gate, memory=max_gap)
+        edges = np.searchsorted(frame, np.arange(frame[first], frame[last - 1] + 2))
+        ids: list[int] = []
+        for t, (a, b) in enumerate(pairwise(edges)):
+            progress(a / len(frame))
+            try:
+                (linker.next_level if t else linker.init_level)(position[a:b], t)
+            except SubnetOversizeException:
+                raise UlmError(
+                    "These frames are too crowded for trackpy; use the optimal method."
+                ) from None
+            ids += linker.particle_ids
+        rows = first + np.argsort(ids, kind="stable")
+        same = np.flatnonzero(np.diff(np.sort(ids)) == 0)
+        after[rows[same]], before[rows[same + 1]] = rows[same + 1], rows[same]

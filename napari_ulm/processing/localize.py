@@ -1,0 +1,166 @@
+"""From filtered frames to the sub-pixel positions of bubbles."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, Literal
+
+import numpy as np
+import pandas as pd
+
+from napari_ulm.data.errors import UlmError
+from napari_ulm.data.grid import Array
+from napari_ulm.data.progress import Progress, quiet
+from napari_ulm.data.provenance import step
+from napari_ulm.data.recording import Recording
+from napari_ulm.data.settings import Setting, checked
+from napari_ulm.data.table import make_points
+from napari_ulm.processing import calibration
+from napari_ulm.processing.detector import Detector, Signal, brightness
+from napari_ulm.processing.threads import in_threads
+
+# Noise and width are measured anew on fixed stretches, so any range of frames gives one answer.
+STRETCH = 256
+NETWORK_CUT = 0.5
+
+
+@checked
+def localize(
+    rec: Recording,
+    method: Annotated[
+        Literal["radial", "centroid", "gaussian", "trackpy"],
+        Setting("Radial symmetry, weighted centroid, Gaussian fit or trackpy's locate"),
+    ] = "radial",
+    threshold: Annotated[
+        float | None,
+        Setting("Lowest peak value; automatic follows the noise, or is 0.5 on a network's output"),
+    ] = None,
+    sensitivity: Annotated[
+        float, Setting("Above 1 lowers the automatic threshold towards the noise", ge=0.01, le=100)
+    ] = 1.0,
+    width: Annotated[
+        tuple[float, ...] | None,
+        Setting("A bubble's width at half height, one or per axis", "pixels", advanced=True),
+    ] = None,
+    max_bubbles: Annotated[
+        int | None, Setting("Keep only this many of each frame's brightest", ge=1, advanced=True)
+    ] = None,
+    *,
+    start: int = 0,
+    stop: int | None = None,
+    progress: Progress = quiet,
+) -> pd.DataFrame:
+    """Return the bubbles of frames `start:stop` as points in mm, with the peak's value as `score`."""
+    start, stop, _ = slice(start, stop).indices(len(rec))
+    pixels = None if width is None else _width_in_3d(width, rec.grid.ndim)
+
+    def tasks() -> Iterator[Callable[[], Array]]:
+        for begin, end in rec.chunks(STRETCH):
+            if max(begin, start) >= min(end, stop):
+                continue
+            progress(max(begin - start, 0) / (stop - start))
+            signal, detector = _prepare(rec, (begin + end) // 2, threshold, sensitivity, pixels)
+            size = min(rec.chunk_frames, STRETCH // 2)
+            for t in range(max(begin, start), min(end, stop), size):
+                progress((t - start) / (stop - start))
+                until = min(t + size, end, stop)
+                yield partial(_find, rec, t, until, signal, detector, method, max_bubbles)
+
+    found = np.concatenate([np.empty((0, 6)), *in_threads(tasks())])
+    index = found[:, 1:4] if rec.grid.ndim == 3 else found[:, 1:4:2]
+    points = make_points(found[:, 0], rec.grid.to_mm(index), score=found[:, 4])
+    made = step(
+        "localize",
+        method=method,
+        threshold=threshold,
+        sensitivity=sensitivity,
+        width=width and list(width),
+        max_bubbles=max_bubbles,
+    )
+    history = (*rec.history, made)
+    points.attrs = {"frame_rate": rec.frame_rate, "breaks": rec.breaks, "history": history}
+    progress(1.0)
+    return points
+
+
+def is_enhanced(rec: Recording) -> bool:
+    """Say whether the frames are a bubble network's output."""
+    names = [str(made.get("step")) for made in rec.history]
+    changes = [name for name in names if name == "enhance_bubbles" or name.endswith("_filter")]
+    return changes[-1:] == ["enhance_bubbles"]
+
+
+def _prepare(
+    rec: Recording, frame: int, threshold: float | None, sensitivity: float, width: Array | None
+) -> tuple[Signal, Detector]:
+    """Return how to read the frames around `frame`, and their detector."""
+    depth = rec.grid.shape[0]
+    if is_enhanced(rec):
+        cut = NETWORK_CUT / sensitivity if threshold is None else threshold
+        width = np.full(3, calibration.USUAL_WIDTH) if width is None else width
+        return "positive", Detector(width, np.repeat([[0], [cut]], depth, axis=1), network=True)
+    count = min(calibration.SAMPLES * depth // rec.grid.size + 2, 32)
+    first = max(min(frame - count // 2, len(rec) - count), 0)
+    sample = rec.read(first, min(first + count, len(rec)))
+    signal = calibration.kind_of_signal(sample)
+    detector = calibration.calibrate(sample, signal, width, sensitivity)
+    if threshold is not None:
+        noise = np.array([np.minimum(detector.noise[0], threshold), np.full(depth, threshold)])
+        detector = replace(detector, noise=noise, raw_gate=True)
+    return signal, detector
+
+
+def _find(
+    rec: Recording,
+    start: int,
+    stop: int,
+    signal: Signal,
+    detector: Detector,
+    method: str,
+    limit: int | None,
+) -> Array:
+    frames = brightness(rec.read(start, stop), signal)
+    found = _trackpy(frames, detector) if method == "trackpy" else detector.peaks(frames, method)
+    if limit is not None:
+        order = np.lexsort((-found[:, 4], found[:, 0]))
+        rank = np.arange(len(found)) - np.searchsorted(found[:, 0], found[:, 0])
+        found = found[np.sort(order[rank < limit])]
+    found[:, 0] += start
+    return found
+
+
+def _trackpy(frames: Array, detector: Detector) -> Array:
+    """Return trackpy's features that pass our threshold, laid out as `Detector.peaks` does."""
+    import trackpy
+
+    smoothed = detector.smoothed(frames)
+    axes = np.flatnonzero(np.array(frames.shape[1:]) > 1)
+    width = detector.width[axes]
+    rows = [np.empty((0, 6))]
+    for t, (frame, image) in enumerate(zip(frames, smoothed, strict=True)):
+        passed = (frame if detector.raw_gate else image) > detector.noise[1][:, None, None]
+        if not passed.any():
+            continue
+        with warnings.catch_warnings(action="ignore"):  # It warns of every frame without features.
+            features = trackpy.locate(
+                np.maximum(image - detector.noise[0][:, None, None], 0).squeeze(),
+                diameter=tuple(np.maximum((1.6 * width).astype(int) | 1, 3)),
+                separation=tuple(np.maximum(width, 2)),
+                preprocess=False,
+                characterize=False,
+                percentile=0,
+            )
+        found = np.zeros((len(features), 6))
+        found[:, 0] = t
+        found[:, 1 + axes] = features[["z", "y", "x"][-len(axes) :]].to_numpy(float)
+        pixel = tuple(np.rint(found[:, 1:4]).astype(int).T)
+        found[:, 4] = frame[pixel]
+        rows.append(found[passed[pixel]])
+    return np.concatenate(rows)
+
+
+def _width_in_3d(width: tuple[float, ...], ndim: int) -> Array:
+    if len(width) not in (1, ndim) or not all(1 <= w <= 64 for w in width):
+        raise UlmError(f"width needs one or {ndim} numbers from 1 to 64 pixels, not {width}.")
+    return np.array([width[0], width[len(width) // 2], width[-1]])
