@@ -1,5 +1,6 @@
 """A lazy 2D+t or 3D+t recording with its geometry."""
 
+import hashlib
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -37,6 +38,7 @@ class Recording:
         breaks: Sequence[int] = (),
         path: Path | None = None,
         history: History = (),
+        identity: "str | Recording | None" = None,
     ) -> None:
         shape = tuple(array.shape)
         if len(shape) not in (3, 4):
@@ -58,6 +60,7 @@ class Recording:
         self.breaks = tuple(sorted({int(b) for b in breaks if 0 < b < shape[0]}))
         self.path = path
         self.history = history
+        self._identity = identity
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -77,6 +80,20 @@ class Recording:
     def chunk_frames(self) -> int:
         """How many frames a streaming stage should hold at once."""
         return max(1, CHUNK_VOXELS // self.grid.size)
+
+    @cached_property
+    def identity(self) -> str:
+        """A digest of the acquisition, shared by its copies and by whatever is computed from it.
+
+        It covers the shape and five frames, so it is quick on any length. Label files store it.
+        """
+        if self._identity is not None:
+            return self._identity if isinstance(self._identity, str) else self._identity.identity
+        digest = hashlib.blake2b(repr([int(n) for n in self.shape]).encode(), digest_size=16)
+        for t in sorted({(len(self) - 1) * quarter // 4 for quarter in range(5)}):
+            frame = self.source[t : t + 1]
+            digest.update(np.asarray(frame, "<c8" if self.dtype.kind == "c" else "<f4").tobytes())
+        return digest.hexdigest()
 
     @cached_property
     def data(self) -> Any:
@@ -125,6 +142,7 @@ class Recording:
             array=Frames(read, self.shape, dtype),
             coherence=self.coherence_source if keep_coherence else None,
             history=(*self.history, step),
+            identity=self,
         )
 
     def replace(self, **changes: Any) -> "Recording":
@@ -138,5 +156,6 @@ class Recording:
             "breaks": self.breaks,
             "path": self.path,
             "history": self.history,
+            "identity": None if "array" in changes else self,
         }
         return Recording(**current | changes)

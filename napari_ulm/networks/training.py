@@ -39,6 +39,7 @@ class Task:
     """Draws one batch with the generator, and returns its loss."""
     score: Callable[[torch.device], float]
     """Validates; higher is better."""
+    optimiser: Callable[..., torch.optim.Optimizer] = torch.optim.AdamW
 
 
 def fit(
@@ -51,7 +52,7 @@ def fit(
     """Train, or resume, the run in `folder`; return its curves, a row an epoch."""
     device = best_device()
     network = task.network.to(device)
-    optimiser = torch.optim.AdamW(
+    optimiser = task.optimiser(
         network.parameters(), betas=(recipe.beta1, 0.999), weight_decay=recipe.weight_decay
     )
     info = json.loads(json.dumps({**task.info, "recipe": asdict(recipe)}, default=str))

@@ -1,0 +1,169 @@
+"""The one layer factory: every layer gets its scale, units and axis labels here."""
+
+import math
+from typing import Any
+
+import numpy as np
+from napari.layers import Layer
+from napari.utils.colormaps import DirectLabelColormap
+from napari.utils.colormaps.standardize_color import transform_color
+
+from napari_ulm.data.frames import Frames, as_dask
+from napari_ulm.data.grid import Grid
+from napari_ulm.data.recording import Recording
+from napari_ulm.data.table import positions, space_axes
+from napari_ulm.evaluation.counts import COLOURS, Outcome
+from napari_ulm.gui.display import Display
+from napari_ulm.gui.items import ITEM, Item, Kind, Map, Table, VesselMaps
+from napari_ulm.gui.rows import TAIL, RowWindow
+from napari_ulm.gui.stage import DISPLAY, WINDOW, Stage, frame_on_screen, units_of
+
+LayerData = tuple[Any, dict[str, Any], Kind]
+
+OWNER = "ulm_result"
+"""The metadata key that says which result a layer is, whatever the user has renamed it to."""
+
+
+def placement(grid: Grid, frame_rate: float | None = None) -> dict[str, Any]:
+    """Return the arguments of a layer whose data units are frames (if timed) and pixels."""
+    timed = frame_rate is not None
+    labels = ("t",) * timed + grid.axes
+    return {
+        "scale": (1 / (frame_rate or 1),) * timed + grid.spacing,
+        "translate": (0.0,) * timed + grid.origin,
+        "axis_labels": labels,
+        "units": units_of(labels),
+    }
+
+
+def outcome_colours() -> DirectLabelColormap:
+    """Return the colour map of a Labels layer that holds `Outcome` values."""
+    colours = {int(outcome): colour for outcome, colour in COLOURS.items()}
+    return DirectLabelColormap(color_dict={None: "transparent", 0: "transparent", **colours})
+
+
+def layer_data(item: Item, name: str, frame: int = 0, **style: Any) -> LayerData:
+    """Describe the layer for `item`, first seen at `frame`. It reads data: call it in a job."""
+    if isinstance(item, Recording):
+        data, options, kind = _recording(item, frame)
+    elif isinstance(item, Table):
+        data, options, kind = _table(item, frame)
+    elif isinstance(item, Map):
+        data, options, kind = _map(item)
+    else:
+        data, options, kind = _vessel_maps(item)
+    metadata = {ITEM: item, **options.get("metadata", {})}
+    return data, {**options, **style, "name": name, "metadata": metadata}, kind
+
+
+def prepare(viewer: Any, described: LayerData) -> None:
+    """Get the viewer ready for a layer. A reader calls this, since napari adds its layers."""
+    Stage.attach(viewer).make_way(sum(axis != "t" for axis in described[1]["axis_labels"]))
+
+
+def show(viewer: Any, described: LayerData, *, key: str = "", select: bool = True) -> Layer:
+    """Add a layer. With a `key`, it takes the place and name of the last one with that key."""
+    data, options, kind = described
+    prepare(viewer, described)
+    layer = Layer.create(data, options, kind)
+    layer.metadata[OWNER] = key
+    old = find(viewer, key) if key else None
+    selected = viewer.layers.selection.active
+    viewer.layers.insert(len(viewer.layers) if old is None else viewer.layers.index(old), layer)
+    if old is not None:
+        viewer.layers.remove(old)
+        layer.name = old.name
+    keep = not select and selected is not None and selected is not old
+    viewer.layers.selection.active = selected if keep else layer
+    return layer
+
+
+def show_item(viewer: Any, item: Item, name: str, **style: Any) -> Layer:
+    """Show an item that is already in memory, in place of the last one of that name."""
+    rate = getattr(item, "frame_rate", 1.0)
+    frame = frame_on_screen(viewer, rate, item_grid(item).ndim)
+    return show(viewer, layer_data(item, name, frame, **style), key=name)
+
+
+def find(viewer: Any, key: str) -> Layer | None:
+    """Return the layer that was shown with `key`, unless the user has deleted it."""
+    return next((layer for layer in viewer.layers if layer.metadata.get(OWNER) == key), None)
+
+
+def item_grid(item: Item) -> Grid:
+    """Return the item's grid; for a table without one, about 128 pixels across its points."""
+    if item.grid is not None:
+        return item.grid
+    assert isinstance(item, Table)
+    if item.rows.empty:
+        return Grid((1,) * len(space_axes(item.rows)), 1.0)
+    where = positions(item.rows)
+    return Grid.around(where, float(np.ptp(where, axis=0).max()) / 128 or 1.0)
+
+
+def _recording(rec: Recording, frame: int) -> LayerData:
+    enhanced = bool(rec.history) and rec.history[-1]["step"] == "enhance_bubbles"
+    display = Display(rec, frame, 1.0 if enhanced else None)
+    options = {
+        **placement(rec.grid, rec.frame_rate),
+        "contrast_limits": display.limits,
+        "colormap": "magma" if enhanced else "gray",
+        "projection_mode": "none",
+        # napari's Dask cache would keep showing the blanks of a result that is still streaming in.
+        "cache": False,
+        "rgb": False,
+        "metadata": {DISPLAY: display},
+    }
+    return as_dask(display.frames), options, "image"
+
+
+def _table(table: Table, frame: int) -> LayerData:
+    grid, rows = item_grid(table), table.rows
+    kind: Kind = "tracks" if table.linked and len(rows) else "points"
+    colours = None
+    if "outcome" in rows:
+        palette = transform_color([COLOURS[outcome] for outcome in Outcome])
+        colours = palette[rows["outcome"].to_numpy() - 1]
+    window = RowWindow(rows, grid, kind, colours)
+    style: dict[str, Any] = {"tail_length": TAIL, "tail_width": 2, "blending": "translucent"}
+    if kind == "points":
+        style = {
+            "ndim": grid.ndim + 1,
+            "size": max(3.0, math.sqrt(grid.shape[0] * grid.shape[-1]) / 40),
+            "face_color": "transparent",
+            "border_color": "#35d0ff",
+            "border_width": 0.14,
+            "projection_mode": "all",
+        }
+    options = {**placement(grid, table.frame_rate), **style, **window.around(frame)}
+    return options.pop("data"), {**options, "metadata": {WINDOW: window}}, kind
+
+
+def _map(item: Map) -> LayerData:
+    if item.labels:
+        return item.values, placement(item.grid), "labels"
+    values = item.values[np.isfinite(item.values) & (item.values != 0)]
+    low, high = np.percentile(values, [0.5, 99.5]) if values.size else (0.0, 1.0)
+    options = {
+        **placement(item.grid),
+        "contrast_limits": (min(float(low), 0.0), max(float(high), 0.0) or 1.0),
+        "colormap": "inferno",
+        "projection_mode": "none",
+        "rgb": False,
+    }
+    return item.values, options, "image"
+
+
+def _vessel_maps(item: VesselMaps) -> LayerData:
+    frames = Frames(
+        lambda start, stop: np.stack([item.at(t) for t in range(start, stop)], dtype=np.float32),
+        (max(item.maps), *item.grid.shape),
+        np.float32,
+    )
+    options = {
+        **placement(item.grid, item.source.frame_rate),
+        "contrast_limits": (0.0, 1.0),
+        "colormap": "inferno",
+        "cache": False,
+    }
+    return as_dask(frames), options, "image"
