@@ -9,17 +9,22 @@ _HOMES = {
     "Annotations": "annotation",
     "Grid": "data.grid",
     "Recording": "data.recording",
+    "ResultStore": "io.store",
     "UlmError": "data.errors",
     "enhance_bubbles": "networks.enhance",
     "highpass_filter": "processing.clutter",
     "link": "processing.link",
     "localize": "processing.localize",
     "open_recording": "io.recordings",
+    "read_map": "io.maps",
     "read_points": "io.points",
     "reconstruct_vessels": "networks.reconstruct",
     "simulate_recording": "simulation.recording",
     "simulate_tree": "simulation.tree",
     "svd_filter": "processing.clutter",
+    "write_map": "io.maps",
+    "write_points": "io.points",
+    "write_recording": "io.recordings",
 }
 __all__ = sorted(_HOMES)
 

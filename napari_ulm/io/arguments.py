@@ -1,0 +1,13 @@
+"""The settings that say how to read a file, for those that do not say it themselves."""
+
+from typing import Annotated
+
+from napari_ulm.data.settings import Setting
+
+PerAxis = tuple[float, ...] | float | None
+
+Spacing = Annotated[PerAxis, Setting("Pixel size: one number, or one for each of z, [y,] x", "mm")]
+Origin = Annotated[PerAxis, Setting("Position of the first pixel", "mm", advanced=True)]
+FrameRate = Annotated[float | None, Setting("Frames acquired each second", "Hz", gt=0)]
+Axes = Annotated[str | None, Setting("Order of the stored axes, such as zxt or tzyx")]
+VariableName = Annotated[str | None, Setting("Which variable or dataset, if there are several")]

@@ -1,0 +1,96 @@
+"""A folder of numbered files as one recording."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from natsort import natsorted
+
+from napari_ulm.data.errors import UlmError
+from napari_ulm.io.arrays.find import format_of, inspect_file
+from napari_ulm.io.arrays.stored import Block, Stored
+from napari_ulm.io.failures import OtherKind, existing
+
+_NUMBER = re.compile(r"\d+")
+
+
+def numbered_series(folder: Path) -> dict[str, list[Path]]:
+    """Return the files whose names differ only in their numbers, in natural order, by pattern."""
+    if (folder / "IQ").is_dir():  # PALA keeps its blocks here, and their settings beside it.
+        folder = folder / "IQ"
+    series = defaultdict(list)
+    for path in natsorted(folder.iterdir(), key=lambda path: path.name):
+        if not path.name.startswith(".") and format_of(path):
+            series[_NUMBER.sub("#", path.stem) + path.suffix].append(path)
+    return {pattern: paths for pattern, paths in series.items() if len(paths) > 1} or dict(series)
+
+
+def inspect_folder(folder: Path) -> dict[str, Stored]:
+    """Return what the first file of each series holds; `join_files` then reads the other headers."""
+    series = numbered_series(folder)
+    if not series:
+        raise OtherKind(f"The folder {folder.name} holds no image files; choose one that does.")
+    found = {}
+    for pattern, paths in series.items():
+        for name, stored in _timed(inspect_file(existing(paths[0]))).items():
+            found[pattern, name] = replace(stored, rest=tuple(paths[1:]), name=name)
+    several = len({pattern for pattern, _ in found}) > 1
+    return {(f"{p}:{n}".rstrip(":") if several else n): s for (p, n), s in found.items()}
+
+
+def join_files(first: Stored, *, skip_missing: bool) -> Stored:
+    """Return `first` followed by the same variable from each of its other files."""
+    if not first.rest:
+        return first
+    if not skip_missing:
+        require_unbroken([path.name for path in (first.blocks[0].path, *first.rest)])
+    parts = [first, *(_same_variable(first, path) for path in first.rest)]
+    coherent = all(part.coherence for part in parts)
+    return replace(
+        first,
+        blocks=tuple(block for part in parts for block in part.blocks),
+        coherence=tuple(block for part in parts for block in part.coherence) if coherent else (),
+        rest=(),
+    )
+
+
+def require_unbroken(names: Sequence[str]) -> None:
+    """Refuse names that count up and skip a number. Time stamps do not count, and so pass."""
+    for numbers in zip(*([int(n) for n in _NUMBER.findall(name)] for name in names), strict=False):
+        counts = len(set(numbers)) == len(names) and numbers[-1] - numbers[0] < 10 * len(names)
+        for i in range(1, len(names) if counts else 0):
+            if numbers[i] > numbers[i - 1] + 1:
+                raise UlmError(
+                    f"Block {numbers[i - 1] + 1} is missing between {names[i - 1]} and {names[i]}; "
+                    "restore it, or set skip_missing to go on without it."
+                )
+
+
+def _same_variable(first: Stored, path: Path) -> Stored:
+    found = {n: s for n, s in _timed(inspect_file(existing(path))).items() if s.may_be_recording}
+    # Some labs number the variable too: IQ_1 in block_1.mat.
+    alike = [s for n, s in found.items() if _NUMBER.sub("#", n) == _NUMBER.sub("#", first.name)]
+    stored = found.get(first.name, alike[0] if len(alike) == 1 else None)
+    if stored is None:
+        raise UlmError(f"{path.name} holds no recording {first.name}; move it out of the folder.")
+    for what in ("spacing", "origin", "frame_rate"):
+        if getattr(stored, what) and getattr(stored, what) != getattr(first, what):
+            raise UlmError(
+                f"{path.name} has another {what} than {first.blocks[0].path.name}; "
+                "keep each acquisition in a folder of its own."
+            )
+    return stored
+
+
+def _timed(found: dict[str, Stored]) -> dict[str, Stored]:
+    """Take a file that is one 2D picture as a block of one frame."""
+    return {
+        n: _one_frame(s) if s.axes in ("zx", "zxc") and not s.notes else s for n, s in found.items()
+    }
+
+
+def _one_frame(picture: Stored) -> Stored:
+    blocks: tuple[Block, ...] = (picture.blocks[0].with_leading_axis(),)
+    return replace(picture, blocks=blocks, axes=f"t{picture.axes}")

@@ -1,0 +1,47 @@
+"""What a path holds, when the caller does not know: recordings, tables or maps."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from napari_ulm.io.arrays.find import format_of
+from napari_ulm.io.arrays.stored import Stored
+from napari_ulm.io.failures import OtherKind
+from napari_ulm.io.maps import maps_in
+from napari_ulm.io.points import TEXT_SUFFIXES, tables_in
+from napari_ulm.io.recordings import recordings_in
+from napari_ulm.io.tables.stored import StoredTable
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: Literal["recording", "table", "map"]
+    variable: str
+    stored: Stored | StoredTable
+
+
+def contents(path: Path) -> list[Entry]:
+    """Return what can be opened at `path`. Beside a recording, a plain matrix is only a setting."""
+    suffix = path.suffix.lower()
+    tables: list[Entry] = []
+    if suffix in (*TEXT_SUFFIXES, ".geff"):
+        return [Entry("table", *item) for item in tables_in(path).items()]
+    if suffix == ".mat":
+        with suppress(OtherKind):
+            tables = [Entry("table", *item) for item in tables_in(path).items()]
+    known = [t for t in tables if isinstance(s := t.stored, StoredTable) and (s.columns or s.notes)]
+    try:
+        return [Entry("recording", *item) for item in recordings_in(path).items()] + known
+    except OtherKind:
+        if not format_of(path):
+            raise
+    names = {table.variable for table in tables}
+    maps: list[Entry] = []
+    with suppress(OtherKind):
+        maps = [Entry("map", *item) for item in maps_in(path).items() if item[0] not in names]
+    if not tables and not maps:
+        raise OtherKind(
+            f"{path.name} holds no recording, map, points or tracks; choose another file."
+        )
+    return tables + maps

@@ -1,0 +1,1 @@
+"""Files that hold points or tracks: each format gives a `StoredTable`."""

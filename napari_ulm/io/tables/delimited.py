@@ -1,0 +1,151 @@
+"""CSV and its relatives. Arrow parses and prints floats exactly, and several times quicker."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+from charset_normalizer import from_bytes
+
+from napari_ulm.data.errors import UlmError
+from napari_ulm.io.atomic import replacing
+from napari_ulm.io.failures import OtherKind, damaged, reading
+from napari_ulm.io.notes import checked_notes, encode
+from napari_ulm.io.tables.layout import Layout, find_layout
+from napari_ulm.io.tables.stored import StoredTable
+
+_SAMPLE_LINES = 120
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# A spreadsheet runs or converts text that starts with anything but a letter, and a few words.
+_UNSAFE = r"(?i)^(?:[^a-z]|(?:true|false)$|[a-z]{3,9}[-/ .]?[0-9]{1,4}$)"
+
+
+def read(path: Path) -> StoredTable:
+    text = str(from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1.0).best())
+    head = io.StringIO(text[: 2**16], newline="").readlines()
+    lines = head[:_SAMPLE_LINES] if len(text) <= 2**16 else head[:-1][:_SAMPLE_LINES]
+    layout = find_layout(lines)
+    if layout is None:
+        raise OtherKind(f"{path.name} is not a table of points: it needs three columns or more.")
+    if layout.decimal is None:
+        raise UlmError(
+            f"{path.name} has numbers like both 1.234 and 1,234, so its decimal mark is unclear; "
+            "save it without thousands separators."
+        )
+    notes = _notes(path, layout.names)
+    body = text[sum(map(len, lines[: layout.skipped])) :]
+    if layout.delimiter == " ":
+        body = re.sub(r"(?m)^ | (?=\r?$)", "", re.sub(r"[ \t]+", " ", body))
+    texts = notes.get("text", ())
+    try:
+        table = _parse(body, layout, texts)
+    except pa.ArrowInvalid:
+        table = _parse(_squared(path, body, layout), layout, texts)
+    for name in set(texts) & set(table.columns):
+        table[name] = table[name].str.removeprefix("'")
+    if notes:
+        table.columns = pd.Index([name.removeprefix("'") for name in table.columns])
+    return StoredTable(table, notes=notes, decimal=layout.decimal)
+
+
+@contextmanager
+def appending(path: Path) -> Iterator[Callable[[pd.DataFrame, dict[str, Any]], None]]:
+    """Yield a call that adds rows. The notes, which a CSV has no place for, go beside it."""
+    header: list[str] = []
+    texts: set[str] = set()
+    with replacing(_notes_path(path)) as notes_draft, replacing(path) as draft:
+
+        def append(table: pd.DataFrame, notes: dict[str, Any]) -> None:
+            names = list(_guarded(pd.Series(table.columns, dtype="string")))
+            table = table.set_axis(names, axis="columns")
+            words = {
+                n: _guarded(table[n].astype("string"))
+                for n in names
+                if table[n].dtype.kind not in "buif"
+            }
+            if not header:
+                header.extend(names)
+                _start(draft, header, words.values())
+            texts.update(words)
+            if len(table):
+                rows = pa.Table.from_pandas(table.assign(**words)[header], preserve_index=False)
+                with draft.open("ab") as file:
+                    pyarrow.csv.write_csv(
+                        rows, file, pyarrow.csv.WriteOptions(include_header=False)
+                    )
+            notes_draft.write_text(encode({**notes, "header": header, "text": sorted(texts)}))
+
+        yield append
+
+
+def _start(path: Path, header: list[str], words: Iterable["pd.Series[str]"]) -> None:
+    # Without the mark, Excel misreads any letter beyond ASCII.
+    plain = all("".join(text).isascii() for text in [header, *(w.dropna().unique() for w in words)])
+    with path.open("w", encoding="utf-8" if plain else "utf-8-sig", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerow(header)
+
+
+def _guarded(text: "pd.Series[str]") -> "pd.Series[str]":
+    return text.mask(text.str.contains(_UNSAFE, na=False), "'" + text)
+
+
+def _notes_path(path: Path) -> Path:
+    return path.with_name(f"{path.name}.json")
+
+
+def _notes(path: Path, names: list[str]) -> dict[str, Any]:
+    """Return the notes beside `path`, unless they were written for a table with other columns."""
+    beside = _notes_path(path)
+    if not beside.is_file():
+        return {}
+    with reading(beside):
+        notes = json.loads(beside.read_bytes())
+        ours = "format_version" in notes and set(notes["header"]) <= set(names)
+        return checked_notes(beside, notes) if ours else {}
+
+
+def _parse(body: str, layout: Layout, texts: tuple[str, ...]) -> pd.DataFrame:
+    if not body or body.isspace():
+        return pd.DataFrame(
+            {name: pd.Series(dtype="str" if name in texts else float) for name in layout.names}
+        )
+    table: pd.DataFrame = pyarrow.csv.read_csv(
+        pa.py_buffer(body.encode()),
+        pyarrow.csv.ReadOptions(column_names=layout.names),
+        pyarrow.csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values='"' in body),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(texts, pa.string()),
+            decimal_point=layout.decimal,
+            null_values=[""],
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=not texts,
+        ),
+    ).to_pandas()
+    return table
+
+
+def _squared(path: Path, body: str, layout: Layout) -> str:
+    """Return the rows with one cell for each column, and without comments or blank lines."""
+    width, out = len(layout.names), io.StringIO()
+    writer = csv.writer(out, delimiter=layout.delimiter)
+    reader = csv.reader(io.StringIO(body, newline=""), delimiter=layout.delimiter)
+    short = False
+    for row in reader:
+        if any(cell.strip() for cell in row[width:]) and not row[0].startswith("#"):
+            raise UlmError(
+                f"Line {layout.skipped + reader.line_num} of {path.name} has {len(row)} cells, "
+                f"but the table has {width} columns; check its delimiters and decimal commas."
+            )
+        if kept := "".join(row).strip() and not row[0].startswith("#"):
+            writer.writerow((row + [""] * width)[:width])
+        short = bool(kept) and len(row) < width
+    if short and not body.endswith(("\n", "\r")):
+        raise damaged(path, "its last line is cut short")
+    return out.getvalue()
