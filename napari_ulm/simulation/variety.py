@@ -1,0 +1,62 @@
+"""Random settings for `simulate_tree`, across the range of organs, scanners and pipelines."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from napari_ulm.simulation.tree import ROOT_RADIUS, Tree, simulate_tree
+
+POINTS_PER_PIXEL = 1.5  # at most, which bounds the cost of a scene
+
+
+def varied_tree(rng: np.random.Generator, size: int) -> tuple[Tree, int]:
+    """Return an acquisition on `size` x `size` pixels, and how many of its frames count as seen."""
+
+    def between(low: float, high: float, chance: float = 1.0) -> float:
+        return low * math.pow(high / low, rng.random()) if rng.random() < chance else 0.0
+
+    pixel = between(0.002, 0.08) if rng.random() < 0.5 else between(0.008, 0.03)
+    speed = between(3, 80)
+    frame_rate = float(np.clip(between(50, 2000), speed / pixel / 14, speed / pixel / 0.3))
+    radius, area = between(1.5, 16), (size / 192) ** 2
+    bubbles = math.ceil(between(4, 150) * area)
+    # How long to look: until a bubble on the root's axis has moved this many pixels.
+    seen = between(60, 8000) * pixel / speed * frame_rate
+    budget = POINTS_PER_PIXEL * size**2 / bubbles
+    seen = math.ceil(min(seen, budget / 2))
+    settings: dict[str, Any] = {
+        "trees": math.ceil(between(1, min(10, 50 / radius)) * area),
+        "tortuosity": between(0.02, 0.3, 0.9),
+        "capillaries": round(between(4, min(300, 1000 / radius**1.3), 0.7) * area),
+        "pulsatility": rng.uniform(0, 0.8) * (rng.random() < 0.6),
+        "heart_rate": between(1, 10),
+    }
+    if rng.random() < 0.88:
+        error = between(0.15, 3.0) if rng.random() < 0.5 else rng.uniform(0.7, 3.0)
+        lasting = rng.uniform(0.3, 1) if rng.random() < 0.8 else 0.0
+        settings |= {
+            "localisation_error": pixel * error * math.sqrt(1 - lasting**2) * between(0.3, 1),
+            "wander": pixel * error * lasting,
+            "wander_frames": between(2, 20),
+            "spikes": between(0.003, 0.08, 0.6),
+            "missed": between(0.05, 0.75, 0.8),
+            "false_points": between(0.01, 0.5, 0.7),
+            "broken_links": between(0.002, 0.15, 0.7),
+            "wrong_links": pixel * between(5, 120, 0.6),
+            "shortest_track": round(between(2, 20) if rng.random() < 0.5 else 2),
+            "smoothing": round(between(1, 10, 0.2)),
+        }
+    tree = simulate_tree(
+        int(rng.integers(2**32, 2**62)),
+        bubbles,
+        int(min(5 * seen, max(budget, 2 * seen))),
+        anatomy="random",
+        frame_rate=frame_rate,
+        pixel_size=pixel,
+        field=size * pixel,
+        radius_scale=radius * pixel / ROOT_RADIUS,
+        inlet_speed=speed,
+        **settings,
+    )
+    return tree, seen
