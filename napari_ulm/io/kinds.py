@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from napari_ulm.io.arrays.find import format_of
+from napari_ulm.io.arrays.folder import numbered_series
 from napari_ulm.io.arrays.stored import Stored
 from napari_ulm.io.failures import OtherKind
 from napari_ulm.io.maps import maps_in
@@ -19,6 +20,15 @@ class Entry:
     kind: Literal["recording", "table", "map"]
     variable: str
     stored: Stored | StoredTable
+
+
+def is_readable(path: Path) -> bool:
+    """Say, from names alone, whether `path` is in a format that `contents` knows."""
+    if not path.exists():
+        return False
+    if path.suffix.lower() in (*TEXT_SUFFIXES, ".geff") or format_of(path):
+        return True
+    return path.is_dir() and bool(numbered_series(path))
 
 
 def contents(path: Path) -> list[Entry]:

@@ -3,15 +3,25 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 from napari_ulm.data.errors import UlmError
 from napari_ulm.data.grid import Grid
 from napari_ulm.data.progress import Progress, quiet
 from napari_ulm.data.provenance import step
 from napari_ulm.data.recording import Recording
-from napari_ulm.data.settings import Setting, checked
-from napari_ulm.io.arguments import Axes, FrameRate, Origin, PerAxis, Spacing, VariableName
+from napari_ulm.data.settings import checked
+from napari_ulm.io.arguments import (
+    Axes,
+    Contiguous,
+    Crop,
+    FrameRate,
+    Origin,
+    PerAxis,
+    SkipMissing,
+    Spacing,
+    VariableName,
+)
 from napari_ulm.io.arrays.find import FORMATS, format_of, inspect_file, require_replaceable
 from napari_ulm.io.arrays.folder import inspect_folder, join_files
 from napari_ulm.io.arrays.series import Series
@@ -29,11 +39,9 @@ def open_recording(
     *,
     variable: VariableName = None,
     origin: Origin = None,
-    crop: Annotated[
-        tuple[int, ...] | None, Setting("Start and stop along each of z, [y,] x", "pixels")
-    ] = None,
-    contiguous: Annotated[bool, Setting("The scanner did not pause between blocks")] = False,
-    skip_missing: Annotated[bool, Setting("Accept gaps in the numbers of the blocks")] = False,
+    crop: Crop = None,
+    contiguous: Contiguous = False,
+    skip_missing: SkipMissing = False,
 ) -> Recording:
     """Open a file, or a folder of numbered blocks, without reading its frames.
 

@@ -1,4 +1,4 @@
-"""A lazy recording, computed into OME-Zarr piece by piece, so that it can be watched and resumed."""
+"""A lazy recording, computed into OME-Zarr piece by piece, to be watched and resumed."""
 
 import hashlib
 import pickle

@@ -16,6 +16,10 @@ from napari_ulm.io.failures import OtherKind, existing
 _NUMBER = re.compile(r"\d+")
 
 
+class MissingBlock(UlmError):
+    """The numbers of a folder's blocks have a gap."""
+
+
 def numbered_series(folder: Path) -> dict[str, list[Path]]:
     """Return the files whose names differ only in their numbers, in natural order, by pattern."""
     if (folder / "IQ").is_dir():  # PALA keeps its blocks here, and their settings beside it.
@@ -28,7 +32,7 @@ def numbered_series(folder: Path) -> dict[str, list[Path]]:
 
 
 def inspect_folder(folder: Path) -> dict[str, Stored]:
-    """Return what the first file of each series holds; `join_files` then reads the other headers."""
+    """Return what the first file of each series holds; `join_files` adds the others."""
     series = numbered_series(folder)
     if not series:
         raise OtherKind(f"The folder {folder.name} holds no image files; choose one that does.")
@@ -62,7 +66,7 @@ def require_unbroken(names: Sequence[str]) -> None:
         counts = len(set(numbers)) == len(names) and numbers[-1] - numbers[0] < 10 * len(names)
         for i in range(1, len(names) if counts else 0):
             if numbers[i] > numbers[i - 1] + 1:
-                raise UlmError(
+                raise MissingBlock(
                     f"Block {numbers[i - 1] + 1} is missing between {names[i - 1]} and {names[i]}; "
                     "restore it, or set skip_missing to go on without it."
                 )

@@ -1,4 +1,4 @@
-"""Writes TIFF that Fiji opens at the right scale. ImageJ has no complex type: those are channels."""
+"""Writes TIFF that Fiji opens at the right scale. Real and imaginary parts become channels."""
 
 import math
 from collections.abc import Iterator

@@ -1,8 +1,8 @@
 """From a stored table and the roles of its columns to this package's table."""
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -39,19 +39,7 @@ def stated_first_frame(stored: StoredTable, name: str) -> int:
 def numbers(path: Path, stored: StoredTable, name: str) -> Array:
     """Return a column as finite floats, or refuse it and name the row that is not one."""
     column = stored.table[name]
-    parsed = column
-    if column.dtype.kind not in "iuf":
-        groups = re.escape("," if stored.decimal == "." else ".")
-        text = column.astype("string").str.strip().str.replace("−", "-")
-        grouped = text.str.fullmatch(
-            rf"[-+]?\d{{1,3}}([{groups}' {chr(0xA0)}{chr(0x202F)}]\d{{3}})+({re.escape(stored.decimal)}\d*)?"
-        )
-        text = text.mask(
-            grouped.fillna(False), text.str.replace(rf"[^-+\d{stored.decimal}]", "", regex=True)
-        )
-        text = text.mask(text.str.contains(groups, na=False)).str.replace(",", ".")
-        parsed = text.where(pd.to_numeric(text, errors="coerce").notna()).astype("Float64")
-    values: Array = parsed.to_numpy(float, na_value=np.nan)
+    values: Array = _parsed(column, stored.decimal).to_numpy(float, na_value=np.nan)
     if not (finite := np.isfinite(values)).all():
         row = int(finite.argmin())
         held = "NaN or nothing" if pd.isna(column.iloc[row]) else repr(str(column.iloc[row]))
@@ -77,10 +65,12 @@ def seconds(path: Path, stored: StoredTable, name: str) -> Array:
 
 
 def track_numbers(path: Path, stored: StoredTable, name: str) -> Array:
+    """Return whole numbers as they are, and number any other names from 0."""
     column = stored.table[name]
-    if column.dtype.kind not in "iuf" and column.notna().all():
-        if not (text := column.astype("string").str.strip()).str.fullmatch(r"\d{1,15}").all():
-            return np.asarray(pd.factorize(text)[0])
+    if column.dtype.kind == "i":
+        return column.to_numpy(np.int64)
+    if column.notna().all() and _parsed(column, stored.decimal).isna().any():
+        return np.asarray(pd.factorize(column.astype("string").str.strip())[0])
     values = numbers(path, stored, name)
     return np.asarray(pd.factorize(values)[0]) if (values % 1).any() else values.astype(np.int64)
 
@@ -115,6 +105,20 @@ def other_columns(
             # A leftover `y` would pass for elevation, and a `vz` of unknown unit for mm/s.
             kept[f"file_{name}" if name in ROLES and name != "time" else name] = column.array
     return kept
+
+
+def _parsed(column: "pd.Series[Any]", decimal: str) -> "pd.Series[Any]":
+    """Return a column as numbers, also where a spreadsheet has padded them or grouped digits."""
+    if column.dtype.kind in "iuf":
+        return column
+    other = "," if decimal == "." else "."
+    separator = f"[{other}' \u00a0\u202f]"
+    text = column.astype("string").str.strip().str.replace("−", "-")
+    grouped = text.str.fullmatch(rf"[-+]?\d{{1,3}}({separator}\d{{3}})+([{decimal}]\d*)?", na=False)
+    text = text.mask(grouped, text.str.replace(separator, "", regex=True))
+    text = text.mask(text.str.contains(other, regex=False, na=False)).str.replace(",", ".")
+    # to_numeric only tells which cells are numbers: it rounds their last digit.
+    return text.where(pd.to_numeric(text, errors="coerce").notna()).astype("Float64")
 
 
 def _velocity_unit(stored: StoredTable, name: str, spacing: float | None) -> float | None:

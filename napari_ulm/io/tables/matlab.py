@@ -93,10 +93,10 @@ def _matrices(file: MatFile) -> Iterator[tuple[str, pd.DataFrame]]:
             rows = np.atleast_3d(file.load(name)).transpose(2, 0, 1)
             frame, bubble = np.nonzero(np.isfinite(rows).all(axis=2))
             yield name, _numbered(np.column_stack([rows[frame, bubble], frame + 1]))
-        elif (
-            variable.kind == "numeric" and len(shape) == 2 and shape[0] > 1 and shape[1] in _WIDTHS
-        ):
-            if np.isrealobj(matrix := file.load(name)):
+        elif variable.kind == "numeric" and len(shape) == 2 and shape[1] in _WIDTHS:
+            # One row is more likely a setting, such as a size, than a table of one point.
+            matrix = file.load(name)
+            if np.isrealobj(matrix) and (len(matrix) > 1 or name in _LAYOUTS):
                 yield name, _numbered(matrix)
     for name, cell in cells.items():
         by_algorithm = name in ("Track_raw", "Track_interp") and len(cell) > 1
