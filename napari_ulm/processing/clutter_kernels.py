@@ -49,3 +49,13 @@ def filter_sections(frames: Array, sections: Array, backward: bool) -> None:
                     near[i] = b1 * x - a1 * y + far[i]
                     far[i] = b2 * x - a2 * y
                     frame[i] = y
+
+
+@njit(cache=True, nogil=True)
+def add_squares(frames: Array, wanted: Array, total: Array) -> None:
+    """Add the squares of the `wanted` frames to `total`, which is in double precision."""
+    for t in range(len(frames)):
+        if wanted[t]:
+            frame = frames[t]
+            for i in range(len(total)):
+                total[i] += np.float64(frame[i]) ** 2

@@ -11,8 +11,6 @@ Signal = Literal["positive", "magnitude", "envelope"]
 
 # Full width at half maximum over the standard deviation of a Gaussian.
 FWHM = 2.355
-# Smoothing by half a bubble's width removes most white noise and widens bubbles by only 12%.
-SMOOTHING = 0.5
 FITS = ("radial", "centroid", "gaussian")
 
 
@@ -32,14 +30,15 @@ def brightness(frames: Array, signal: Signal) -> Array:
 class Detector:
     """`width` is a bubble's full width at half maximum in pixels, (z, y, x).
 
-    `noise` is (baseline, threshold) at each depth. The threshold applies to the smoothed frame,
-    or with `raw_gate` to the frame as it is. `network` frames need no smoothing and have no lobes.
+    Frames are smoothed by a Gaussian `smoothing` times that wide. `noise` is (baseline, threshold)
+    at each depth, for the smoothed frame or, with `raw_gate`, for the frame as it is.
     """
 
     width: Array
+    smoothing: float
     noise: Array
     raw_gate: bool = False
-    network: bool = False
+    side_lobes: bool = True
 
     def peaks(self, frames: Array, fit: str = "radial") -> Array:
         """Return rows of frame, z, y, x in pixels, the peak's value and its smoothed height."""
@@ -47,7 +46,7 @@ class Detector:
 
         taps, size = self._windows(frames.shape[1:])
         noise, method = self.noise.astype(np.float32), FITS.index(fit)
-        room = frames.size // 64 + 64
+        room = frames.size // 32 + 64
         while True:
             found = np.empty((room, 6))
             count = locate(
@@ -58,7 +57,7 @@ class Detector:
                 self.width,
                 method,
                 self.raw_gate,
-                not self.network,
+                self.side_lobes,
                 found,
             )
             if count >= 0:
@@ -77,7 +76,7 @@ class Detector:
 
     def _windows(self, shape: tuple[int, ...]) -> tuple[Array, Array]:
         """Return the smoothing's taps, and by axis the fit's radius, the border and the reach."""
-        sigma = self.width / FWHM * (0.01 if self.network else SMOOTHING)
+        sigma = self.width / FWHM * max(self.smoothing, 0.01)
         room = (np.array(shape) - 1) // 2
         reach = np.minimum(np.floor(2.2 * sigma + 0.5), room)
         radius = np.minimum(np.maximum(np.floor(0.4 * self.width + 0.5), 1), room)

@@ -51,7 +51,7 @@ def localize(
     stop: int | None = None,
     progress: Progress = quiet,
 ) -> pd.DataFrame:
-    """Return the bubbles of frames `start:stop` as points in mm, with the peak's value as `score`."""
+    """Return the bubbles of frames `start:stop` as points in mm; `score` is the peak's value."""
     start, stop, _ = slice(start, stop).indices(len(rec))
     pixels = None if width is None else _width_in_3d(width, rec.grid.ndim)
 
@@ -99,16 +99,19 @@ def _prepare(
     if is_enhanced(rec):
         cut = NETWORK_CUT / sensitivity if threshold is None else threshold
         width = np.full(3, calibration.USUAL_WIDTH) if width is None else width
-        return "positive", Detector(width, np.repeat([[0], [cut]], depth, axis=1), network=True)
-    count = min(calibration.SAMPLES * depth // rec.grid.size + 2, 32)
+        noise = np.repeat([[0], [cut]], depth, axis=1)
+        return "positive", Detector(width, 0, noise, side_lobes=False)
+    count = min(calibration.SAMPLES * depth // rec.grid.size + 1, 32)
     first = max(min(frame - count // 2, len(rec) - count), 0)
     sample = rec.read(first, min(first + count, len(rec)))
     signal = calibration.kind_of_signal(sample)
-    detector = calibration.calibrate(sample, signal, width, sensitivity)
-    if threshold is not None:
-        noise = np.array([np.minimum(detector.noise[0], threshold), np.full(depth, threshold)])
-        detector = replace(detector, noise=noise, raw_gate=True)
-    return signal, detector
+    detector = calibration.calibrate(sample, signal, width)
+    baseline, level = detector.noise
+    if threshold is None:
+        noise = np.array([baseline, baseline + (level - baseline) / sensitivity])
+    else:
+        noise = np.array([np.minimum(baseline, threshold), np.full(depth, threshold)])
+    return signal, replace(detector, noise=noise, raw_gate=threshold is not None)
 
 
 def _find(

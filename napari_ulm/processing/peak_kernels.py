@@ -13,6 +13,8 @@ kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"}
 RADIAL, CENTROID, GAUSSIAN = range(3)
 # Columns of the result: frame, z, y and x come first.
 SCORE, HEIGHT = 4, 5
+# An unapodised aperture's side lobes fall as 0.27 / distance in widths; aberration raises them.
+SIDE_LOBE = 0.45
 
 
 @kernel
@@ -276,14 +278,14 @@ def _from_profiles(
 def drop_side_lobes(found: Array, count: int, width: Array) -> int:
     """Remove peaks no higher than a brighter one's side lobes, and count those left.
 
-    An unapodised aperture's lobes fall as 0.27 / distance in widths. Rows are in order of depth.
+    Rows are in order of depth.
     """
     highest = 0.0
     for i in range(count):
         highest = max(highest, found[i, HEIGHT])
     for i in range(count):
         height = found[i, HEIGHT]
-        reach = min(0.33 * highest / height, 8.0) if height > 0 else 0.0
+        reach = min(SIDE_LOBE * highest / height, 8.0) if height > 0 else 0.0
         found[i, 0] = 1
         for direction in (-1, 1):
             j = i + direction
@@ -293,7 +295,8 @@ def drop_side_lobes(found: Array, count: int, width: Array) -> int:
                     break
                 dy = (found[j, 2] - found[i, 2]) / width[1]
                 dx = (found[j, 3] - found[i, 3]) / width[2]
-                if max(dz * dz + dy * dy + dx * dx, 1) < (0.33 * found[j, HEIGHT] / height) ** 2:
+                ratio = min(SIDE_LOBE * found[j, HEIGHT] / height, 8.0)
+                if max(dz * dz + dy * dy + dx * dx, 1) < ratio * abs(ratio):
                     found[i, 0] = 0
                 j += direction
     kept = 0

@@ -40,19 +40,31 @@ def remove_tissue(block: Array, remove: int | None, first: int, last: int) -> Ar
 
 def _decompose(block: Array, count: int) -> tuple[Array, Array]:
     """Return the `count` largest singular values and their temporal vectors, as columns."""
-    from scipy.linalg import eigh, get_blas_funcs
+    from scipy.linalg import eigh
 
-    # Squaring doubles the range in dB: single precision would lose bubbles 60 dB under tissue.
-    double = np.result_type(block.dtype, np.float64)
-    update = get_blas_funcs("herk" if double.kind == "c" else "syrk", dtype=double)
     n = len(block)
-    gram = np.zeros((n, n), double, order="F")
-    for left in range(0, block.shape[1], PIXELS_AT_ONCE):
-        part = block[:, left : left + PIXELS_AT_ONCE].astype(double).T
-        gram = update(1.0, part, beta=1.0, c=gram, trans=2, lower=True, overwrite_c=True)
     wanted = {"subset_by_index": (n - count, n - 1)} if count < n else {"driver": "evd"}
-    power, vectors = eigh(gram, overwrite_a=True, check_finite=False, **wanted)
-    return np.sqrt(np.maximum(power[::-1], 0)), vectors[:, ::-1].conj()
+    power, vectors = eigh(_gram(block), overwrite_a=True, check_finite=False, **wanted)
+    return np.sqrt(np.maximum(power[::-1], 0)), vectors[:, ::-1]
+
+
+def _gram(block: Array) -> Array:
+    """Return block @ block^H in double precision: single would lose bubbles 60 dB under tissue."""
+    square, cross, product = np.zeros((3, len(block), len(block)))
+    buffers = np.empty((2, len(block), PIXELS_AT_ONCE))
+    for left in range(0, block.shape[1], PIXELS_AT_ONCE):
+        part = block[:, left : left + PIXELS_AT_ONCE]
+        a, b = buffers[:, :, : part.shape[1]]
+        a[...] = part.real
+        if block.dtype.kind == "c":
+            # As in Gauss's product of complex numbers, three real products do the work of four.
+            b[...] = part.imag
+            cross += np.matmul(b, a.T, out=product)
+            a += b
+        square += np.matmul(a, a.T, out=product)
+    if block.dtype.kind != "c":
+        return np.asarray(square)
+    return np.asarray(square - cross - cross.T + 1j * (cross - cross.T))
 
 
 def _cutoff(block: Array, values: Array, vectors: Array) -> int:
@@ -62,9 +74,10 @@ def _cutoff(block: Array, values: Array, vectors: Array) -> int:
     the knee, so it ends earlier where the spectrum is level and the component's image is sparse.
     """
     level = Spectrum(values, 0).decibels[: max(min(block.shape) // 2 + 1, 2)]
-    knee = int(np.argmax(np.linspace(level[0], level[-1], len(level)) - level))
-    if not knee:
+    sag = np.linspace(level[0], level[-1], len(level)) - level
+    if sag.max() < 3:
         return 0
+    knee = int(sag.argmax())
     pixels = np.ascontiguousarray(block[:, :: block.shape[1] // 2**15 | 1])
     power = np.abs(vectors[:, :knee].conj().T.astype(block.dtype) @ pixels).astype(float) ** 2
     # Speckle and noise have a kurtosis of 2 (complex) or 3 (real).

@@ -53,3 +53,19 @@ def score(found, truth, radius=1.0):
     error = found[axes].to_numpy()[i] - truth[axes].to_numpy()[j]
     rms = np.sqrt((error**2).sum() / max(len(i), 1))
     return Counts(len(i), len(found) - len(i), len(truth) - len(i)), rms
+
+
+def cluttered(shape, frames, count, rank=20, decibels=60, width=2.8, seed=0):
+    """Return complex frames, the bubbles in them, and their paths.
+
+    The tissue is `rank` slow components that fall from `decibels` to 20 dB above the bubbles.
+    """
+    rng = np.random.default_rng(seed)
+    paths = drifting(shape, frames, count, margin=3, seed=seed)
+    doppler = rng.uniform(0.4, 1.4, count) * rng.choice([-1, 1], count)
+    bubbles = render(paths, shape, width, np.exp(1j * np.arange(frames)[:, None] * doppler))
+    slow = np.cos(np.pi * np.outer(np.linspace(0, 1, frames), np.arange(rank)))
+    levels = 10 ** (np.linspace(decibels, 20, rank) / 20) * bubbles.std() / 2**0.5
+    tissue = (slow * levels).astype("f4") @ noise((rank, bubbles[0].size), seed, complex)
+    background = tissue.reshape(bubbles.shape) + noise(bubbles.shape, seed + 1, complex) / 30
+    return background + bubbles, bubbles, paths

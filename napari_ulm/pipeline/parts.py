@@ -1,0 +1,61 @@
+"""The first half of the chain, frames to points, in parts that can run anywhere in any order."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from napari_ulm.data.grid import Array
+from napari_ulm.data.progress import Progress, quiet
+from napari_ulm.data.recording import Recording
+from napari_ulm.pipeline.settings import FILTERS, Settings
+from napari_ulm.processing.doppler import PowerMeter
+from napari_ulm.processing.localize import STRETCH, is_enhanced, localize
+
+# A part is what a killed run loses: seconds of work.
+PART_VOXELS = 2**25
+
+Span = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Part:
+    """The bubbles of the frames up to `stop`, and the sum of those frames' filtered power."""
+
+    stop: int
+    points: pd.DataFrame
+    power: Array
+
+
+class Chain:
+    """A recording with its settings. A network's output is not filtered again."""
+
+    def __init__(self, rec: Recording, settings: Settings) -> None:
+        self.settings = settings
+        self._filters = () if is_enhanced(rec) else settings.filters
+        for name in self._filters:
+            if name != "enhance":
+                rec = FILTERS[name](rec, **settings[name])
+        self.filtered = rec
+        self.history = self._enhanced(rec).history
+
+    def spans(self) -> list[Span]:
+        """Return the frames of each part, cut between SVD blocks so that none is done twice."""
+        rec = self.filtered
+        block = self.settings["svd"]["block"] if "svd" in self._filters else STRETCH
+        spans: list[Span] = []
+        for start, stop in rec.chunks(block):
+            if spans and (stop - spans[-1][0]) * rec.grid.size <= PART_VOXELS:
+                start = spans.pop()[0]
+            spans.append((start, stop))
+        return spans
+
+    def part(self, span: Span, progress: Progress = quiet) -> Part:
+        """Filter and localise the frames of `span`."""
+        meter = PowerMeter(self.filtered, *span)
+        rec, options = self._enhanced(meter.recording), self.settings["localize"]
+        points = localize(rec, **options, start=span[0], stop=span[1], progress=progress)
+        return Part(span[1], points, meter.total())
+
+    def _enhanced(self, rec: Recording) -> Recording:
+        wanted = "enhance" in self._filters
+        return FILTERS["enhance"](rec, **self.settings["enhance"]) if wanted else rec
