@@ -13,7 +13,8 @@ from napari_ulm.data.errors import UlmError, explain
 COMMANDS = {
     "demo": "open napari on a finished reconstruction and an enhanced recording",
     "view": "open recordings, points or tracks in napari",
-    "simulate": "write a simulated vessel tree or recording with its truth",
+    "simulate tree": "write the tracks and true vessels of a simulated tree",
+    "simulate recording": "write a simulated recording and its bubbles' true tracks",
     "convert": "write a recording or a table in another format",
     "run": "turn recordings into tracks and maps",
     "enhance": "bring bubbles out of clutter with a network",
@@ -33,7 +34,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if name is None:
         parser = _overview()
         if parser.parse_known_args(words)[1]:
-            parser.error(f"choose a command: {', '.join(COMMANDS)}")
+            meant = [c for c in COMMANDS if c.split()[0] == words[0]] or COMMANDS
+            parser.error(f"choose a command: {', '.join(meant)}")
         parser.print_help()
         return 0
     command = import_module(f"napari_ulm.cli.{name.replace(' ', '_')}")
@@ -53,7 +55,7 @@ def _overview() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="napari-ulm",
         usage="%(prog)s COMMAND [--help] ...",
-        description="commands:\n" + "\n".join(f"  {c:18}{text}" for c, text in COMMANDS.items()),
+        description="commands:\n" + "\n".join(f"  {c:20}{text}" for c, text in COMMANDS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=__version__)

@@ -39,7 +39,8 @@ class Dock(QWidget):
         self.stage = Stage.attach(self.viewer)
         self.buttons: dict[str, QPushButton] = {}
         self.sections: dict[str, Fold] = {}
-        self._needs: dict[QPushButton, tuple[str, Callable[[], object], bool]] = {}
+        self._gates: dict[QPushButton, tuple[str, Callable[[], object], bool]] = {}
+        self._hints: list[Callable[[], None]] = []
         self._closers: list[Callable[[], object]] = []
         self.runner = self.new_runner()
         self.runner.changed.connect(self._show_job)
@@ -80,8 +81,20 @@ class Dock(QWidget):
         # Keys belong to the canvas, also after a click here.
         button.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         button.clicked.connect(lambda: self.attempt(action))
-        self._needs[button] = tooltip, needs, while_busy
+        self._gates[button] = tooltip, needs, while_busy
         return button
+
+    def hint(self, needs: Callable[[], object]) -> QWidget:
+        """Make a line that says what to do first, shown while `needs()` raises a `UlmError`."""
+        label = note()
+        label.setStyleSheet("font-style: italic;")
+
+        def update() -> None:
+            label.setText(reason := why_not(needs))
+            label.setVisible(bool(reason))
+
+        self._hints.append(update)
+        return label
 
     def run(self, title: str, work: Work, done: Callable[[Any], object]) -> None:
         """Start the dock's job, with its progress bar and Cancel."""
@@ -137,7 +150,9 @@ class Dock(QWidget):
 
     def refresh(self) -> None:
         self.refreshed.emit()
-        for button, (tooltip, needs, while_busy) in self._needs.items():
+        for update in self._hints:
+            update()
+        for button, (tooltip, needs, while_busy) in self._gates.items():
             reason = why_not(needs)
             if self.runner.job is not None and not while_busy:
                 reason = f"Wait for this to end, or cancel it: {self.runner.job.title}."

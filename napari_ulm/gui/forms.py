@@ -113,8 +113,8 @@ class Form(QWidget):
             if isinstance(editor, QComboBox):
                 editor.setCurrentText(_text(value))
             else:
-                typed = isinstance(editor, widgets.LineEdit | widgets.FileEdit)
-                editor.value = _text(value) if typed else value
+                editor = getattr(editor, "line_edit", editor)
+                editor.value = _text(value) if isinstance(editor, widgets.LineEdit) else value
         self.blockSignals(False)
 
     def _editor(self, parameter: Parameter) -> Any:
@@ -148,9 +148,8 @@ class Form(QWidget):
 
     def _typed(self, parameter: Parameter) -> Any:
         editor = self._editors[parameter.name]
-        if isinstance(editor, widgets.FileEdit):
-            editor = editor.line_edit
-        elif not isinstance(editor, widgets.LineEdit | QComboBox):
+        editor = getattr(editor, "line_edit", editor)
+        if not isinstance(editor, widgets.LineEdit | QComboBox):
             return editor.value
         text = (editor.currentText() if isinstance(editor, QComboBox) else editor.value).strip()
         if not text:

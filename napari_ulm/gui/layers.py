@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from napari.layers import Layer
 from napari.utils.colormaps import DirectLabelColormap
 from napari.utils.colormaps.standardize_color import transform_color
@@ -14,14 +15,19 @@ from napari_ulm.data.recording import Recording
 from napari_ulm.data.table import positions, space_axes
 from napari_ulm.evaluation.counts import COLOURS, Outcome
 from napari_ulm.gui.display import Display
-from napari_ulm.gui.items import ITEM, Item, Kind, Map, Table, VesselMaps
+from napari_ulm.gui.items import ITEM, Item, Kind, Table, VesselMaps
 from napari_ulm.gui.rows import TAIL, RowWindow
 from napari_ulm.gui.stage import DISPLAY, WINDOW, Stage, frame_on_screen, units_of
+from napari_ulm.io.maps import Map
+from napari_ulm.processing.localize import is_enhanced
 
 LayerData = tuple[Any, dict[str, Any], Kind]
 
 OWNER = "ulm_result"
 """The metadata key that says which result a layer is, whatever the user has renamed it to."""
+MASK_VALUES = 32
+"""A map of whole numbers without a unit, and with no more values than this, is a mask."""
+SIGNED = {"name": "signed", "colors": ["#7fe3ff", "#1560ff", "black", "#ff3010", "#ffe066"]}
 
 
 def placement(grid: Grid, frame_rate: float | None = None) -> dict[str, Any]:
@@ -62,20 +68,39 @@ def prepare(viewer: Any, described: LayerData) -> None:
 
 
 def show(viewer: Any, described: LayerData, *, key: str = "", select: bool = True) -> Layer:
-    """Add a layer. With a `key`, it takes the place and name of the last one with that key."""
+    """Add a layer. With a `key`, it updates or replaces the last one shown with that key."""
     data, options, kind = described
     prepare(viewer, described)
-    layer = Layer.create(data, options, kind)
-    layer.metadata[OWNER] = key
-    old = find(viewer, key) if key else None
-    selected = viewer.layers.selection.active
-    viewer.layers.insert(len(viewer.layers) if old is None else viewer.layers.index(old), layer)
-    if old is not None:
-        viewer.layers.remove(old)
-        layer.name = old.name
-    keep = not select and selected is not None and selected is not old
+    selected, old = viewer.layers.selection.active, find(viewer, key) if key else None
+    if old is not None and _can_take(old, described):
+        layer = old
+        layer.metadata.update(options["metadata"])
+        if DISPLAY in layer.metadata:
+            layer.metadata[DISPLAY].hurried = Stage.attach(viewer).stepping
+        layer.data = data
+        for name in options.keys() & {"border_color", "contrast_limits"} if len(data) else ():
+            setattr(layer, name, options[name])
+        layer.visible = options.get("visible", True)
+    else:
+        layer = Layer.create(data, options, kind)
+        layer.metadata[OWNER] = key
+        index = len(viewer.layers) if old is None else viewer.layers.index(old)
+        viewer.layers.insert(index, layer)
+        if old is not None:
+            viewer.layers.remove(old)
+            layer.name = old.name
+        if getattr(layer.metadata.get(ITEM), "unit", ""):
+            layer.colorbar.visible = True
+    keep = not select and selected is not None and selected in viewer.layers
     viewer.layers.selection.active = selected if keep else layer
     return layer
+
+
+def _can_take(layer: Layer, described: LayerData) -> bool:
+    """Say whether the data fits the layer as it is, which keeps the user's colours."""
+    _, options, kind = described
+    placed = all(tuple(getattr(layer, n)) == options.get(n) for n in ("scale", "translate"))
+    return placed and type(layer).__name__.lower() == kind and "metadata" in options
 
 
 def show_item(viewer: Any, item: Item, name: str, **style: Any) -> Layer:
@@ -102,7 +127,7 @@ def item_grid(item: Item) -> Grid:
 
 
 def _recording(rec: Recording, frame: int) -> LayerData:
-    enhanced = bool(rec.history) and rec.history[-1]["step"] == "enhance_bubbles"
+    enhanced = is_enhanced(rec)
     display = Display(rec, frame, 1.0 if enhanced else None)
     options = {
         **placement(rec.grid, rec.frame_rate),
@@ -140,24 +165,34 @@ def _table(table: Table, frame: int) -> LayerData:
 
 
 def _map(item: Map) -> LayerData:
-    if item.labels:
-        return item.values, placement(item.grid), "labels"
-    values = item.values[np.isfinite(item.values) & (item.values != 0)]
-    low, high = np.percentile(values, [0.5, 99.5]) if values.size else (0.0, 1.0)
-    options = {
-        **placement(item.grid),
-        "contrast_limits": (min(float(low), 0.0), max(float(high), 0.0) or 1.0),
-        "colormap": "inferno",
-        "projection_mode": "none",
-        "rgb": False,
-    }
-    return item.values, options, "image"
+    array = np.asarray(item.array)
+    if array.ndim > item.grid.ndim:
+        array = np.linalg.norm(array, axis=-1)
+    if array.dtype.kind in "biu" and not item.unit and len(pd.unique(array.ravel())) <= MASK_VALUES:
+        return array, placement(item.grid), "labels"
+    values = array[np.isfinite(array) & (array != 0)].astype(float)
+    low, high = np.percentile(values, [0.5, 99.5]).tolist() if values.size else (0.0, 1.0)
+    style: dict[str, Any] = {"colormap": "inferno", "contrast_limits": (0.0, high)}
+    if item.unit == "degrees":
+        style = {"colormap": "hsv", "contrast_limits": (-180.0, 180.0)}
+    elif item.unit == "dB":
+        style["contrast_limits"] = (min(low, -1.0), 0.0)
+    elif item.unit == "tracks":
+        style["gamma"] = 0.5
+    elif low < 0:
+        most = max(-low, high)
+        style = {"colormap": SIGNED, "contrast_limits": (-most, most)}
+    return (
+        array,
+        {**placement(item.grid), **style, "projection_mode": "none", "rgb": False},
+        "image",
+    )
 
 
 def _vessel_maps(item: VesselMaps) -> LayerData:
     frames = Frames(
         lambda start, stop: np.stack([item.at(t) for t in range(start, stop)], dtype=np.float32),
-        (max(item.maps), *item.grid.shape),
+        (len(item), *item.grid.shape),
         np.float32,
     )
     options = {

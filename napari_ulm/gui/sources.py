@@ -9,8 +9,9 @@ from napari_ulm.data.errors import UlmError
 from napari_ulm.data.grid import SPACE_AXES, Array, Grid
 from napari_ulm.data.recording import Recording
 from napari_ulm.data.table import make_points
-from napari_ulm.gui.items import ITEM, Item, Map, Table, VesselMaps
+from napari_ulm.gui.items import ITEM, Item, Table, VesselMaps
 from napari_ulm.gui.stage import PARKED, WINDOW, units_of
+from napari_ulm.io.maps import Map
 
 
 class Uncalibrated(UlmError):
@@ -34,7 +35,7 @@ def item_of(layer: Any) -> Item:
     scale, origin, timed = _geometry(layer)
     if timed:
         return Recording(data, scale[1:], 1 / scale[0], origin=origin[1:])
-    return Map(data, Grid(data.shape, scale, origin), labels=isinstance(layer, Labels))
+    return Map(data, Grid(data.shape, scale, origin), layer.name)
 
 
 def recording_of(layer: Any) -> Recording:

@@ -77,9 +77,12 @@ class Stage:
 
     def __call__(self, event: Any) -> None:
         """A layer was inserted."""
-        layer = event.value
+        self.adopt(event.value)
+
+    def adopt(self, layer: Any) -> None:
+        """Turn the viewer to a layer that is new, or has just been given ULM axes."""
         if DISPLAY in layer.metadata and QCoreApplication.instance() is not None:
-            layer.metadata[DISPLAY].hurried = self._stepping
+            layer.metadata[DISPLAY].hurried = self.stepping
         if (ndim := space_ndim(layer)) is not None:
             self._viewer.canvas.overlays.scale_bar.visible = True
             self._focus(ndim, turn=ndim != self._ndim or len(self._shown()) == 1)
@@ -191,7 +194,7 @@ class Stage:
             self._waiting = True
             QTimer.singleShot(30, self._catch_up)
 
-    def _stepping(self) -> bool:
+    def stepping(self) -> bool:
         """Say whether napari is slicing for a step: it does so before it tells this listener."""
         dims = self._viewer.dims
         moved = any(getattr(dims, name) != heard for name, heard in self._heard.items())
