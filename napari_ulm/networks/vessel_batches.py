@@ -30,10 +30,13 @@ class Scene:
 
 
 def thesis_scene(rng: np.random.Generator, size: int) -> Scene:
-    """Return a part of one of the thesis's trees, seen for 1 to 50 maps."""
+    """Return a part of one of the thesis's trees, mostly seen for 1 to 50 maps."""
     vessels = renal.renal_tree(rng)
+    if rng.random() < 0.08:
+        vessels = renal.moved_at_random(vessels, rng)
     grid, mask = renal.vessel_patch(vessels, size, rng)
-    maps = rng.choice([1, (1.2 * MAPS) ** rng.random(), rng.uniform(5, MAPS)], p=[0.15, 0.35, 0.5])
+    lengths = [1, MAPS ** rng.random(), rng.uniform(5, 1.1 * MAPS), MAPS * 6 ** rng.random()]
+    maps = rng.choice(lengths, p=[0.17, 0.25, 0.55, 0.03])
     clock = np.arange(round(maps * renal.FRAMES_PER_MAP)) / renal.FRAME_RATE
     bubbles = 100 if rng.random() < 0.7 else int(rng.integers(30, 200))
     points = vessels.flow(bubbles, clock, rng, flat=True)
@@ -100,7 +103,7 @@ class SceneStream:
             key=lambda window: scene.targets[window][::4, ::4, 0].sum(),
         )
         features, targets = scene.features[window], scene.targets[window]
-        # The thesis's trees all point down, so they are only mirrored.
+        # The thesis's trees point down, so they are only mirrored.
         axes = [a for a in ((1,) if thesis else (0, 1)) if rng.random() < 0.5]
         features, targets = np.flip(features, axes).copy(), np.flip(targets, axes)
         for axis in axes:

@@ -16,7 +16,7 @@ from napari_ulm.processing.raster import Points, Steps, draw_steps
 CHANNELS = 12
 CONDITIONS = 4
 CHUNK = 2**17  # points prepared at once
-SAMPLE = 20_000  # points from which the noise is measured
+SAMPLE = 4000  # points from which the noise is measured
 WANDER_SECONDS = 0.008
 DENSEST = 8.0  # visits to the mean visited pixel; longer acquisitions are scaled down to this
 
@@ -62,8 +62,12 @@ def _roughness(points: Points, lag: int) -> tuple[float, float] | None:
     row = row[points.track[row - lag] == points.track[row + lag]]
     if len(row) < 5:
         return None
-    before, here, after = (points.position.take(row + shift, axis=0) for shift in (-lag, 0, lag))
-    # The lower third, because wrong links may spoil most of the rest; 2.2 is its value for σ = 1.
+    window = points.position.take(row[:, None] + np.arange(-lag, lag + 1), axis=0)
+    strides = _length(np.diff(window, axis=1))
+    # Leave out wrong links, unless there is little else.
+    steady = strides.max(axis=1) <= 8 * np.median(strides)
+    before, here, after = window[steady if steady.sum() >= 5 else slice(None), ::lag].swapaxes(0, 1)
+    # The lower third passes over spikes and corners; 2.2 is its value for an error of 1.
     bend = np.quantile(_length(before - 2 * here + after), 1 / 3) / 2.2
     return float(bend), float(np.quantile(_length(after - before), 0.4)) / (2 * lag)
 
@@ -171,4 +175,4 @@ def _described(pieces: Points, grid: Grid, frame_rate: float, reach: int) -> tup
 
 
 def _length(vectors: Array) -> Array:
-    return np.asarray(np.sqrt(vectors[:, 0] ** 2 + vectors[:, 1] ** 2))
+    return np.asarray(np.sqrt(vectors[..., 0] ** 2 + vectors[..., 1] ** 2))

@@ -19,6 +19,9 @@ from napari_ulm.processing.raster import Points
 LARGEST_ERROR = 2.0  # pixels; tracks with more are reconstructed on coarser pixels
 FINEST_PIXEL = 0.009  # mm; so are fields of more than SMALL_FIELD pixels that ask for finer ones
 SMALL_FIELD = 400
+NOISY_PIXELS, NOISY_MM = 0.25, 0.003  # an error of either makes tracks wholly noisy
+# The best F1 lies below a chance of a half. These move it to 0.5, as found on validation trees.
+VESSEL_SHIFT, LATER_SHIFT = 0.2, 1.0
 COARSEST_PIXEL = 0.08  # mm; the network has seen none larger
 
 
@@ -40,7 +43,7 @@ def vessel_map(
         features = torch.from_numpy(draw_features(points, tile, frame_rate, quality, gain))
         with fast_precision(device):
             logits = network(features.to(device)[None].permute(0, 3, 1, 2), conditions)
-        blended = blend(logits[0, :, kept_rows, kept_columns], quality.error / work.spacing[0])
+        blended = blend(logits[0, :, kept_rows, kept_columns], quality.error, work.spacing[0])
         result[own_rows, own_columns] = blended
     if work == grid:
         return result
@@ -48,9 +51,20 @@ def vessel_map(
     return resized[0, 0].clamp_(0, 1)
 
 
-def blend(logits: Tensor, error: float) -> Tensor:
-    """Join the two outputs into one map; `error` is the tracks', in pixels."""
-    return logits[0].sigmoid()
+def blend(logits: Tensor, error: float, pixel: float) -> Tensor:
+    """Join the two outputs into one map; the tracks' `error` and the `pixel` are in mm.
+
+    Exact tracks fix the walls, so the map is the chance of vessel. Noisy ones do not, and a lone
+    track may be false: pixels are then ranked by the chance that later tracks will confirm them,
+    and the first output only decides which may pass 0.5.
+    """
+    vessel, later = logits
+    noisy = min(max(error / min(NOISY_PIXELS * pixel, NOISY_MM) - 0.1, 0) / 0.9, 1)
+    rank = torch.lerp(vessel + VESSEL_SHIFT, later + LATER_SHIFT, noisy).sigmoid_()
+    if noisy == 0:
+        return rank
+    passes = (vessel > -VESSEL_SHIFT) & (rank >= 0.5)
+    return torch.where(passes, rank, rank * 0.499)
 
 
 def working_grid(points: Points, grid: Grid, quality: Quality) -> Grid:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import torch
 
@@ -15,7 +15,7 @@ from napari_ulm.networks.dblink_maps import dblink_over_time
 from napari_ulm.networks.devices import best_device
 from napari_ulm.networks.vessel_maps import vessel_map
 from napari_ulm.networks.vessel_net import VesselNet
-from napari_ulm.networks.vessel_settings import VESSEL_MODELS
+from napari_ulm.networks.vessel_settings import VESSEL_MODELS, Architecture
 from napari_ulm.processing.raster import Points
 
 SHIPPED = {name: f"vessels-{name}.safetensors" for name in VESSEL_MODELS}
@@ -33,7 +33,11 @@ def load_network(model: str | Path) -> tuple[torch.nn.Module, dict[str, Any]]:
     path = find_model(model, SHIPPED)
     tensors, info = read_checkpoint(path, "vessels")
     width = info.get("width")
-    if info.get("model") not in VESSEL_MODELS or not isinstance(width, float) or not 0 < width <= 4:
+    if (
+        info.get("model") not in get_args(Architecture)
+        or not isinstance(width, float)
+        or not 0 < width <= 4
+    ):
         raise UlmError(f"{path.name} describes no known vessel network; it is damaged.")
     network = build_network(info["model"], width)
     load_weights(network, tensors, path)

@@ -6,8 +6,16 @@ from typing import Annotated, Literal, get_args
 
 from napari_ulm.data.settings import CheckedFields, Setting
 
-Architecture = Literal["default", "dblink-base", "dblink-dilated", "dblink-dilated-velocity"]
-VESSEL_MODELS: tuple[str, ...] = get_args(Architecture)
+Shipped = Literal["default", "dblink-base", "dblink-dilated", "dblink-dilated-velocity"]
+Architecture = Literal[Shipped, "dblink-base-velocity"]
+VESSEL_MODELS: tuple[str, ...] = get_args(Shipped)
+Recurrence = Annotated[
+    Literal["summed", "last", "every"],
+    Setting(
+        "DBlink only. summed: set the onward LSTM to add its maps up and train the rest; "
+        "last, every: train through time, on the last output or on all"
+    ),
+]
 Model = Annotated[
     str | Path, Setting("A shipped model, or the path of a checkpoint", suggestions=VESSEL_MODELS)
 ]
@@ -24,13 +32,7 @@ class VesselTraining(CheckedFields):
     ] = None
     loss: Annotated[Literal["bce", "mse-tv"], Setting("Cross-entropy, or MSE + TV")] = "bce"
     tv_weight: Annotated[float, Setting("Weight of TV in mse-tv", ge=0, advanced=True)] = 0.01
-    recurrence: Annotated[
-        Literal["summed", "last", "every"],
-        Setting(
-            "DBlink only. summed: set the onward LSTM to add its maps up and train the rest; "
-            "last, every: train through time, on the last output or on all"
-        ),
-    ] = "summed"
+    recurrence: Recurrence = "summed"
     lengths: Annotated[
         Literal["log-uniform", "uniform"], Setting("How DBlink's 1 to 50 maps are drawn")
     ] = "log-uniform"

@@ -28,7 +28,8 @@ from napari_ulm.simulation import renal
 from napari_ulm.simulation.tree import Tree, simulate_tree
 
 DBLINK_WIDTH = 1 / 16
-VARIED_WEIGHT = 0.3
+# Weights of a varied scene's two losses. It hides most of its vessels, so they are mostly chance.
+VARIED_MASK, VARIED_LATER = 0.12, 0.45
 
 
 def train_vessels(
@@ -61,7 +62,7 @@ def train_vessels(
 
         def score(device: torch.device) -> float:
             varied_loss = _scene_loss(network, *(x.to(device) for x in varied), settings=settings)
-            return _mean_f1(network, trees) - VARIED_WEIGHT * float(varied_loss)
+            return _mean_f1(network, trees) - float(varied_loss)
 
     info = {**asdict(settings), "width": width}
     optimiser = Muon if settings.optimiser == "muon" else torch.optim.AdamW
@@ -87,13 +88,15 @@ def _scene_loss(
 ) -> Tensor:
     logits = network(features, conditions).float()
     exact = targets[:, 1, 0, 0].isnan()
-    # A varied scene hides most of its vessels, so its loss is large and mostly chance.
     loss = logits.new_zeros(())
-    for rows, weight in ((exact, 1.0), (~exact, VARIED_WEIGHT)):
+    for rows, output, weight in (
+        (exact, 0, 1.0),
+        (~exact, 0, VARIED_MASK),
+        (~exact, 1, VARIED_LATER),
+    ):
         if rows.any():
-            outputs = 1 if weight == 1.0 else 2
-            part = mask_loss(logits[rows, :outputs], targets[rows, :outputs], settings)
-            loss = loss + weight * outputs * rows.float().mean() * part
+            part = mask_loss(logits[rows, output], targets[rows, output], settings)
+            loss = loss + weight * rows.float().mean() * part
     return loss
 
 

@@ -19,15 +19,16 @@ def branching_trees(
 
     Forks follow Murray's law. Branches tilt out of the plane, and some leave the slice.
     """
-    slenderness, thinnest = rng.uniform(6, 30), radius * rng.uniform(0.08, 0.5)
+    slenderness, thinnest = 8 * 9 ** rng.random(), radius * rng.uniform(0.08, 0.5)
     leaving, lopsided, spread = rng.uniform(0, 0.3), rng.uniform(0.03, 0.5), rng.uniform(0.7, 1.6)
     angle = rng.uniform(0, 2 * np.pi) + rng.normal(0, rng.choice([0.15, 3.0]), count)
     start = field * (rng.random((count, 2)) - 0.3 * _heading(angle))
-    radii, parent = radius * rng.lognormal(0, 0.25, count), np.full(count, -1)
+    radii, parent = radius * rng.lognormal(0, 0.35, count), np.full(count, -1)
     levels, total = [], 0
     for _ in range(GENERATIONS):
         n = len(parent)
         length = slenderness * np.sqrt(radii * radius) * rng.lognormal(0, 0.5, n)
+        length = np.minimum(length, field * rng.uniform(0.4, 0.9, n))
         flatness = np.maximum(np.cos(rng.normal(0, 0.6, n)), 0.1)
         end = start + (length * flatness)[:, None] * _heading(angle)
         levels.append((start, end, radii, parent, length))
@@ -55,9 +56,9 @@ def capillary_bed(
     clumps = rng.random((int(rng.integers(1, 12)), 2))
     centre = rng.choice(clumps, count) + rng.normal(0, rng.uniform(0.08, 0.5), (count, 2))
     radii = radius * rng.lognormal(0, 0.3, count)
-    length = np.minimum(radius * rng.uniform(10, 50) * rng.lognormal(0, 0.6, count), field)
-    half = (length * rng.uniform(0.3, 1, count) / 2)[:, None] * _heading(rng.uniform(0, 7, count))
-    flow, roots = radii**3 * rng.lognormal(0, 0.6, count), np.full(count, -1)
+    length = np.minimum(radius * rng.uniform(15, 80) * rng.lognormal(0, 0.6, count), field)
+    half = (length * rng.uniform(0.15, 1, count) / 2)[:, None] * _heading(rng.uniform(0, 7, count))
+    flow, roots = radii**3 * rng.lognormal(0, 0.8, count), np.full(count, -1)
     ends = field * centre - half, field * centre + half
     return perfused(*ends, radii, roots, np.ones(count, int), speed, flow, length=length)
 

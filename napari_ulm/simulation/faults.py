@@ -33,9 +33,7 @@ def displaced(
         # Overlapping echoes pull a bubble aside for a while, and most where bubbles crowd.
         drift = _slow_noise(rng, (n, 2), wander_frames)
         drift += 0.5 * _slow_noise(rng, (n, 2), 6 * wander_frames)
-        cell = np.floor(points.position / (12 * wander)).astype(np.int64) @ [40503, 1] % 2**16
-        crowd = np.bincount(cell)[cell]
-        strength = (crowd / crowd.mean()) ** rng.uniform(0, 0.3)
+        strength = _crowding(points, 12 * wander) ** rng.uniform(0, 0.3)
         strength *= np.exp(0.35 * _slow_noise(rng, (n,), 4 * wander_frames))
         noise += 0.8 * wander * strength[:, None] * drift
     # Faint bubbles are located worse than bright ones.
@@ -58,9 +56,12 @@ def thinned(points: Points, rng: np.random.Generator, missed: float, grid: Grid)
     return _cut(kept, np.diff(kept.frame, prepend=0) > MAX_GAP + 1)
 
 
-def broken(points: Points, rng: np.random.Generator, chance: float) -> Points:
-    """Cut each link with this `chance`."""
-    return _cut(points, rng.random(len(points)) < chance) if chance else points
+def broken(points: Points, rng: np.random.Generator, chance: float, grid: Grid) -> Points:
+    """Cut links with this `chance` on average; linkers fail most where bubbles crowd."""
+    if not chance or not len(points):
+        return points
+    risk = _crowding(points, 20 * grid.spacing[0]) ** rng.uniform(0, 1)
+    return _cut(points, rng.random(len(points)) < chance * risk / risk.mean())
 
 
 def with_false(
@@ -123,6 +124,14 @@ def joined(parts: list[Points]) -> Points:
         np.concatenate([part.frame for part in parts]),
         np.concatenate([part.position for part in parts]),
     )
+
+
+def _crowding(points: Points, side: float) -> Array:
+    """Return how many points share each one's square of this `side`, over the mean of that."""
+    z, x = np.floor(points.position / side).astype(np.int64).T
+    square = (z * 40503 + x) % 2**16
+    crowd = np.bincount(square)[square]
+    return np.asarray(crowd / crowd.mean())
 
 
 def _cut(points: Points, before: Array) -> Points:

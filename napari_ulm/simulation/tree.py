@@ -121,7 +121,7 @@ def simulate_tree(
     progress(0.4)
     points = faults.displaced(points, rng, localisation_error, wander, wander_frames, spikes)
     progress(0.6)
-    points = faults.broken(faults.thinned(points, rng, missed, grid), rng, broken_links)
+    points = faults.broken(faults.thinned(points, rng, missed, grid), rng, broken_links, grid)
     points = faults.with_false(points, rng, false_points, localisation_error + wander, grid)
     progress(0.8)
     points = faults.long_tracks(faults.mislinked(points, rng, wrong_links), shortest_track)

@@ -16,24 +16,25 @@ def varied_tree(rng: np.random.Generator, size: int) -> tuple[Tree, int]:
     def between(low: float, high: float, chance: float = 1.0) -> float:
         return low * math.pow(high / low, rng.random()) if rng.random() < chance else 0.0
 
-    pixel = between(0.002, 0.08) if rng.random() < 0.5 else between(0.008, 0.03)
+    pixel = between(0.002, 0.08) if rng.random() < 0.6 else between(0.008, 0.03)
     speed = between(3, 80)
     frame_rate = float(np.clip(between(50, 2000), speed / pixel / 14, speed / pixel / 0.3))
-    radius, area = between(1.5, 16), (size / 192) ** 2
-    bubbles = math.ceil(between(4, 150) * area)
+    area = (size / 192) ** 2
+    radius = float(np.clip(between(0.012, 0.25) / pixel, 1, between(9, 18)))  # of a root, in pixels
+    bubbles = math.ceil(between(2, 100) * area)
     # How long to look: until a bubble on the root's axis has moved this many pixels.
-    seen = between(60, 8000) * pixel / speed * frame_rate
+    seen = between(120, 10_000) * pixel / speed * frame_rate
     budget = POINTS_PER_PIXEL * size**2 / bubbles
     seen = math.ceil(min(seen, budget / 2))
     settings: dict[str, Any] = {
-        "trees": math.ceil(between(1, min(10, 50 / radius)) * area),
+        "trees": math.ceil(between(1.5, 4 + 30 / radius) * area),
         "tortuosity": between(0.02, 0.3, 0.9),
-        "capillaries": round(between(4, min(300, 1000 / radius**1.3), 0.7) * area),
+        "capillaries": round(between(6, min(400, 1500 / radius**1.3), 0.75) * area),
         "pulsatility": rng.uniform(0, 0.8) * (rng.random() < 0.6),
         "heart_rate": between(1, 10),
     }
     if rng.random() < 0.88:
-        error = between(0.15, 3.0) if rng.random() < 0.5 else rng.uniform(0.7, 3.0)
+        error = float(np.clip(between(0.007, 0.06) / pixel, 0.15, between(1.5, 4)))
         lasting = rng.uniform(0.3, 1) if rng.random() < 0.8 else 0.0
         settings |= {
             "localisation_error": pixel * error * math.sqrt(1 - lasting**2) * between(0.3, 1),
@@ -42,7 +43,7 @@ def varied_tree(rng: np.random.Generator, size: int) -> tuple[Tree, int]:
             "spikes": between(0.003, 0.08, 0.6),
             "missed": between(0.05, 0.75, 0.8),
             "false_points": between(0.01, 0.5, 0.7),
-            "broken_links": between(0.002, 0.15, 0.7),
+            "broken_links": between(0.003, 0.25, 0.75),
             "wrong_links": pixel * between(5, 120, 0.6),
             "shortest_track": round(between(2, 20) if rng.random() < 0.5 else 2),
             "smoothing": round(between(1, 10, 0.2)),
