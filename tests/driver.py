@@ -115,8 +115,9 @@ class Driver:
         def answer():
             if isinstance(dialog := QApplication.activeModalWidget(), QFileDialog):
                 timer.stop()
-                dialog.findChild(QLineEdit, "fileNameEdit").setText(str(path))
-                dialog.accept()
+                field = dialog.findChild(QLineEdit, "fileNameEdit")
+                field.setText(str(path))
+                QTest.keyClick(field, Qt.Key.Key_Return)
 
         timer.timeout.connect(answer)
         timer.start()

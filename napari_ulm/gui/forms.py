@@ -88,8 +88,9 @@ class Form(QWidget):
             setting = parameter.setting
             editor = self._editors[name] = self._editor(parameter)
             field = self.fields[name] = getattr(editor, "native", editor)
-            title = setting.label or name.replace("_", " ").capitalize()
-            label = QLabel(f"{title} ({setting.unit})" if setting.unit else title)
+            title = setting.label or name.replace("_", " ")
+            unit = "" if setting.unit in ("", title) else f" ({setting.unit})"
+            label = QLabel(title[0].upper() + title[1:] + unit)
             for widget in (label, field):
                 widget.setToolTip(setting.help)
             field.setMinimumWidth(60)

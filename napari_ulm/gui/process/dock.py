@@ -42,7 +42,7 @@ class ProcessDock(Dock):
         self.presets.addItems(PRESETS)
         self._previewer, self._preview = self.new_runner(), preview.Preview()
         self._streaming: Any = None
-        self._redrawn, self._sort = 0.0, ""
+        self._redrawn, self._sort = (0.0, 0.0), ""
         self._lay_out_stages()
         self.stages.write(PRESETS["default"])
         self.presets.textActivated.connect(lambda name: self.stages.write(PRESETS[name]))
@@ -167,11 +167,12 @@ class ProcessDock(Dock):
 
     def _redraw(self) -> None:
         """Show the part of a result that has arrived since the last time."""
-        due = not self.runner.busy or time.monotonic() - self._redrawn > REDRAW_SECONDS
+        job, (then, fraction) = self.runner.job, self._redrawn
+        due = job is None or (job.fraction != fraction and time.monotonic() - then > REDRAW_SECONDS)
         if self._streaming is not None and due:
             self._streaming.refresh()
-            self._redrawn = time.monotonic()
-        if not self.runner.busy:
+            self._redrawn = time.monotonic(), job.fraction if job else 0.0
+        if job is None:
             self._streaming = None
 
     def _toggle_preview(self, on: bool) -> None:

@@ -57,7 +57,7 @@ class VesselOptions(CheckedFields):
     ] = None
     time_steps: Annotated[
         int, Setting("Maps over the acquisition, for the time slider", ge=1, le=100, advanced=True)
-    ] = 10
+    ] = 7
     slab: Annotated[
         tuple[float, float] | None,
         Setting("3D tracks: keep y from, to; automatic projects all of y", "mm", advanced=True),
@@ -167,7 +167,9 @@ def reconstruct(
     made = step("reconstruct_vessels", model=str(options.model), frames=[start, stop])
     flat = replace(table, rows=project_tracks(table.rows, options.slab)) if remark else table
     item = VesselMaps(flat, grid, (start, stop), (*tracks.attrs.get("history", ()), made))
-    stops = np.unique(np.linspace(start, stop, options.time_steps + 1).round().astype(int))[1:-1]
+    # Closer together early on, where the map changes most.
+    shares = np.linspace(0, 1, options.time_steps + 1) ** 2
+    stops = start + np.unique((shares * (stop - start)).round().astype(int))[1:-1]
     share = 1 / (len(stops) + 1)
     # The whole acquisition first: it is the map that the user is waiting for.
     whole = reconstruct_vessels(tracks, grid, rate, options.model, part(progress, 0, share))
