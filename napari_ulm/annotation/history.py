@@ -22,6 +22,8 @@ class Edit:
     frame: int | None = None
     index: list[float] | None = None
     """The place, in voxels of the recording."""
+    batch: str = ""
+    """Changes whenever a set of proposals arrives, which puts a ranking of them out of date."""
     tally: dict[str, int] = field(default_factory=dict)
     """How many labels were in each state afterwards; counting a million takes too long."""
 
@@ -44,9 +46,10 @@ class History:
             if self._open is not None:
                 yield self._open
                 return
-            before = self.tally()
+            before, batch = self.tally(), self.batch()
             self._begin()
             edit = self._open = Edit(title, author, datetime.now(UTC).isoformat(timespec="seconds"))
+            edit.batch = batch
             try:
                 yield edit
             finally:
@@ -85,6 +88,10 @@ class History:
         """Return the number of labels in each state."""
         last = self.peek(-1)
         return Counter(last.tally if last else {})
+
+    def batch(self) -> str:
+        last = self.peek(-1)
+        return last.batch if last else ""
 
     def _begin(self) -> None:
         head = self._db.value("SELECT head FROM file")

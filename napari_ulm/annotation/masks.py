@@ -6,6 +6,7 @@ Each voxel also records whether a person painted or erased it, and seeding leave
 import json
 import zlib
 from dataclasses import asdict, dataclass
+from typing import Annotated
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from napari_ulm.data.errors import UlmError
 from napari_ulm.data.grid import Array, Grid
 from napari_ulm.data.progress import Progress, quiet, tracked
 from napari_ulm.data.recording import Recording
+from napari_ulm.data.settings import Setting, checked
 
 SET, BY_HAND = 1, 2
 TILE = 2**16
@@ -79,6 +81,7 @@ def masks(notes: Annotations) -> dict[str, Mask]:
     return found
 
 
+@checked
 def seed_mask(
     notes: Annotations,
     name: str,
@@ -86,7 +89,7 @@ def seed_mask(
     start: int = 0,
     stop: int | None = None,
     *,
-    cut: float = 0.5,
+    cut: Annotated[float, Setting("Voxels above this value are in the mask")] = 0.5,
     progress: Progress = quiet,
 ) -> Mask:
     """Set mask `name` where frames `start:stop` of a network's output are above `cut`.

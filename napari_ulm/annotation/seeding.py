@@ -1,5 +1,7 @@
 """A model's predictions become proposals, around whatever a person has done."""
 
+from uuid import uuid4
+
 import numpy as np
 import pandas as pd
 
@@ -104,8 +106,10 @@ def insert_numbered(notes: Annotations, labels: pd.DataFrame, progress: Progress
     """Store `labels` under ids and track numbers that are new to the file."""
     tracks, track = np.unique(labels["track"], return_inverse=True)
     labels = labels.assign(id=notes.new_ids(len(labels)), track=notes.new_ids(len(tracks))[track])
-    for first in tracked(range(0, len(labels), PAGE), progress):
-        notes.insert(labels.iloc[first : first + PAGE])
+    with notes.edit("Add") as edit:
+        edit.batch = uuid4().hex
+        for first in tracked(range(0, len(labels), PAGE), progress):
+            notes.insert(labels.iloc[first : first + PAGE])
 
 
 def _as_labels(

@@ -132,6 +132,14 @@ class Annotations:
             yield first, last
             first = last
 
+    def view(self, rec: Recording) -> Recording:
+        """Return `rec` on this file's grid; refuse it unless it is a view of the recording."""
+        if rec.identity != self.subject.identity:
+            raise UlmError(
+                f"That image is not from the recording of {self.path.name}; choose another."
+            )
+        return rec.replace(spacing=self.grid.spacing, origin=self.grid.origin)
+
     def holds(self, track: int, states: Collection[str]) -> bool:
         """Say whether a track has a label in any of `states`."""
         found = self.database.run("SELECT DISTINCT state FROM labels WHERE track = ?", int(track))

@@ -1,0 +1,1 @@
+"""The Annotate dock. The label file is the truth; its layers only show the current frame."""

@@ -1,0 +1,115 @@
+"""Deciding many labels at once: by score, in a range of frames, inside a drawn box."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QWidget
+
+from napari_ulm.annotation import Annotations
+from napari_ulm.annotation.regions import Region, mark_reviewed, proposals, region
+from napari_ulm.annotation.schema import ACCEPTED, REJECTED
+from napari_ulm.data.progress import Progress
+from napari_ulm.data.settings import CheckedFields, Setting
+from napari_ulm.gui.annotate.marks import Marks
+from napari_ulm.gui.dock import row, why_not
+from napari_ulm.gui.forms import Form, column, note
+
+
+@dataclass(frozen=True)
+class Scope(CheckedFields):
+    score: Annotated[
+        float | None, Setting("Accept from this score up, or reject below it; empty is any score")
+    ] = 0.9
+    frames: Annotated[
+        tuple[int, int] | None, Setting("The first and the last frame; empty is every frame")
+    ] = None
+
+
+class Bulk(QWidget):
+    def __init__(self, marks: Marks, draw_box: QWidget) -> None:
+        super().__init__()
+        self._marks, self._session, dock = marks, marks.session, marks.session.dock
+        self.form, self.preview = Form(Scope), note()
+        for name, text in (("score", "any"), ("frames", "all, or first and last")):
+            self.form.fields[name].setPlaceholderText(text)
+            self.form.fields[name].textChanged.connect(self._recount_soon)
+        accept, reject, finish = (
+            dock.button(text, tip, action, lambda: self._session.notes)
+            for text, tip, action in (
+                (
+                    "Accept above",
+                    "Accept the proposals counted here",
+                    lambda: self._decide(ACCEPTED),
+                ),
+                (
+                    "Reject below",
+                    "Reject the proposals counted here",
+                    lambda: self._decide(REJECTED),
+                ),
+                (
+                    "Mark reviewed",
+                    "Vouch that these frames, inside the box, are complete: all proposals left "
+                    "in them are accepted, whatever their score",
+                    self._finish,
+                ),
+            )
+        )
+        layout = column(self)
+        for widget in (self.form, self.preview, row(accept, reject), row(draw_box, finish)):
+            layout.addWidget(widget)
+        self._counter = self._session.previewer()
+        self._later = QTimer(self, singleShot=True, interval=150)
+        self._later.timeout.connect(self._recount)
+        self._session.edited.connect(self._recount_soon)
+
+    def showEvent(self, event: object) -> None:
+        self._recount_soon()
+
+    def _scope(self) -> tuple[Region, float | None]:
+        scope = Scope(**self.form.values())
+        frames = (min(scope.frames), max(scope.frames) + 1) if scope.frames else (0, None)
+        return region(self._session.notes, *frames, self._marks.box), scope.score
+
+    def _recount_soon(self) -> None:
+        self._counter.cancel()
+        if self.isVisible():
+            self.preview.setText("Counting…")
+            self._later.start()
+
+    def _recount(self) -> None:
+        if reason := why_not(self._scope):
+            self.preview.setText(reason)
+            return
+        where, score = self._scope()
+        place = f"frames {where.start} to {where.stop - 1}"
+        place += "" if self._marks.box is None else ", inside the box"
+
+        def task(notes: Annotations, progress: Progress) -> str:
+            above = len(proposals(notes, where, above=score, progress=progress))
+            if score is None:
+                return f"{above:,} proposals in {place}."
+            below = len(proposals(notes, where, below=score, progress=progress))
+            return f"{above:,} above and {below:,} below, in {place}."
+
+        self._counter.start("Counting", self._session.work(task), self.preview.setText)
+
+    def _decide(self, state: str) -> None:
+        where, score = self._scope()
+        above, below = (score, None) if state == ACCEPTED else (None, score)
+
+        def task(notes: Annotations, progress: Progress) -> int:
+            with notes.edit(f"Mark many {state}"):
+                ids = proposals(notes, where, above, below)
+                notes.decide(ids, state, progress)
+            return len(ids)
+
+        self._session.run("Deciding", task, lambda count: f"{count:,} labels {state}.")
+
+    def _finish(self) -> None:
+        where, _ = self._scope()
+        self._session.run(
+            "Marking reviewed",
+            lambda notes, progress: mark_reviewed(notes, where, progress),
+            lambda _: f"Frames {where.start} to {where.stop - 1} are reviewed.",
+        )

@@ -1,0 +1,207 @@
+import numpy as np
+import pandas as pd
+import pytest
+from qtpy.QtCore import Qt
+from qtpy.QtTest import QTest
+
+import napari_ulm as ulm
+from napari_ulm.annotation import Annotations, read_labels
+from napari_ulm.annotation.masks import masks
+from napari_ulm.annotation.regions import reviewed
+from napari_ulm.data.table import positions
+from napari_ulm.gui.items import Table
+from napari_ulm.gui.layers import show_item
+from napari_ulm.io.maps import Map
+from tests.annotation.scenes import blob_recording, line, noise_recording
+
+SHIFT, CONTROL = Qt.KeyboardModifier.ShiftModifier, Qt.KeyboardModifier.ControlModifier
+FOUND, BROKEN = line((8, 5), (0, 1.5), range(20), 0), line((20, 5), (0.3, 1), range(20), 1)
+MISSED, FALSE = line((33, 40), (0, -1), range(20), 2), line((14, 40), (0, 0), range(2), 3, 0.55)
+
+
+def start(ui, rec, predictions):
+    show_item(ui.viewer, rec, "scan")
+    show_item(ui.viewer, Table(predictions, rec.frame_rate, rec.grid), "found")
+    ui.viewer.dims.set_point(0, 0)
+    dock = ui.dock("Annotate")
+    ui.click(dock.buttons["Seed"])
+    return dock, dock.session.notes
+
+
+@pytest.fixture
+def flat(ui):
+    predictions = pd.concat([FOUND, BROKEN.query("frame not in (6, 7) and frame < 15"), FALSE])
+    return start(ui, blob_recording(FOUND, BROKEN, MISSED), predictions)
+
+
+def at(track, frame=0):
+    return positions(track)[frame]
+
+
+def test_point_edits_reach_the_file_and_undo_jumps_back(ui, flat, tmp_path):
+    dock, notes = flat
+    assert dock.width() <= 380
+    assert not dock.scroll_area.horizontalScrollBar().isVisible()
+    ui.click_canvas(*at(FOUND))
+    ui.key("a")
+    ui.click_canvas(*at(FALSE))
+    ui.key("r")
+    ui.click_canvas(*at(MISSED) + 0.1)
+    ui.drag_canvas(at(BROKEN), (2.6, 3.0), CONTROL)
+    saved = read_labels(notes.path).query("frame == 0")
+    assert saved["state"].tolist() == ["accepted"] * 3
+    np.testing.assert_allclose(positions(saved), [at(FOUND), (2.6, 3.0), at(MISSED)], atol=0.02)
+    # The rings lie on the bubbles, in world coordinates.
+    shown = [dock.marks.layer.data_to_world(row) for row in dock.marks.layer.data[:1]]
+    np.testing.assert_allclose(shown, [at(FOUND)])
+
+    for _ in range(3):
+        ui.key(".")
+    assert dock.session.frame == 3
+    ui.key("z", CONTROL)
+    assert dock.session.frame == 0
+    np.testing.assert_allclose(positions(notes.get(dock.session.ids)), [at(BROKEN)])
+    ui.key("z", CONTROL | SHIFT)
+    ui.click_and_choose(dock.buttons["Export…"], tmp_path / "my labels.csv")
+    exported = ulm.read_points(tmp_path / "my labels.csv")
+    np.testing.assert_allclose(positions(exported), positions(notes.table()))
+
+    layer = dock.marks.layer
+    layer.mode = "add"
+    ui.click_canvas(3.7, 1.0)
+    assert len(notes.table(0, 1)) == 4
+    layer.mode = "select"
+    ui.drag_canvas((3.7, 1.0), (3.7, 2.0))
+    assert notes.table(0, 1)["x"].iloc[-1] == pytest.approx(2.0, abs=0.05)
+    ui.key("1")
+    assert len(notes.table(0, 1)) == 3
+    ui.key("z", CONTROL)
+    assert len(notes.table(0, 1)) == 4
+    assert notes.table(0, 1)["id"].is_unique
+
+
+def test_the_queue_and_track_gestures(ui, flat):
+    dock, notes = flat
+    ui.key("q")
+    ui.until(lambda: dock.review.strip.crops)
+    assert "Y adds 7" in dock.review.caption.text()
+    np.testing.assert_allclose(
+        ui.viewer.scene.camera.center[-2:], at(BROKEN, dock.session.frame), atol=1e-6
+    )
+    for key in "yny":
+        ui.key(key)
+        ui.settle()
+    assert notes.counts() == {"accepted": 40, "rejected": 2}
+    assert "No undecided track" in dock.message.text()
+
+    ui.viewer.fit_to_view()
+    ui.viewer.dims.set_point(0, 9 / 500)
+    ui.click_canvas(*at(MISSED, 9), SHIFT)
+    ui.settle()
+    assert len(notes.table(tracks=dock.session.track)) == 20
+    ui.key("s")
+    assert notes.table()["track"].nunique() == 4
+    ui.key(",")
+    ui.click_canvas(*at(MISSED, 8))
+    ui.key("j")
+    assert notes.table()["track"].nunique() == 3
+
+    ui.viewer.dims.set_point(0, 0)
+    ui.key("d")
+    assert dock.session.frame == 1
+    ui.until(lambda: "precision 0.67, recall 0.67" in dock.tally.score.text(), 10)
+
+
+def test_many_at_once_and_masks(ui, flat, tmp_path):
+    dock, notes = flat
+    ui.fill(dock.bulk.form.fields["score"], "0.6")
+    ui.until(lambda: "33 above and 2 below" in dock.bulk.preview.text(), 10)
+    ui.click(dock.buttons["Draw box"])
+    ui.drag_canvas((0.2, 0.2), (1.6, 7.0))
+    ui.until(lambda: "20 above and 2 below" in dock.bulk.preview.text(), 10)
+    ui.click(dock.buttons["Reject below"])
+    ui.click(dock.buttons["Accept above"])
+    assert notes.counts() == {"accepted": 20, "proposed": 13, "rejected": 2}
+    ui.click(dock.buttons["Mark reviewed"])
+    assert reviewed(notes)[0].high == pytest.approx((1.6, 7.0), abs=0.03)
+
+    ui.click(dock.buttons["Seed mask"])
+    mask = masks(notes)["bubbles"]
+    assert mask.read(0)[8, 5] and not mask.read(0)[28, 20:30].any()
+    ui.drag_canvas((2.8, 3.0), (2.8, 4.5))
+    ui.key("e")
+    ui.click_canvas(*at(FOUND))
+    assert not mask.read(0)[8, 5] and mask.read(0)[28, 20:30].all()
+    ui.key(".")
+    np.testing.assert_array_equal(dock.painting.layer.data, mask.read(1))
+    ui.key("z", CONTROL)
+    assert dock.session.frame == 0
+    assert mask.read(0)[8, 5] and dock.painting.layer.data[8, 5]
+
+    vessels = Map(np.eye(80, dtype="f4"), ulm.Grid((80, 80), 0.05))
+    show_item(ui.viewer, vessels, "vessels")
+    ui.settle()
+    ui.fill(dock.painting.source.combo, "vessels")
+    ui.click(dock.buttons["Seed mask"])
+    ui.click_canvas(0.5, 3.0)
+    assert masks(notes)["vessels"].read()[[10, 40], [60, 40]].all()
+
+
+def test_a_volume_in_projection_in_3d_and_with_rolled_axes(ui):
+    far, near = line((8, 4, 8), (0, 0, 1), range(8)), line((20, 19, 20), (0, 0, 1), range(8), 1)
+    dock, notes = start(ui, blob_recording(far, near, shape=(8, 30, 24, 40)), far[:1])
+    dock.stage.project(True)
+    ui.click_canvas(*at(near)[[0, 2]] + 0.1)
+    np.testing.assert_allclose(positions(notes.table())[-1], at(near), atol=0.02)
+    ui.until(lambda: dock.review.strip.crops, 10)
+    assert len(dock.review.strip.crops[0].planes) == 3
+
+    ui.key(".")
+    ui.viewer.dims.order = (0, 1, 2, 3)
+    ui.viewer.fit_to_view()
+    ui.click_canvas(*at(near, 1)[1:])
+    np.testing.assert_allclose(positions(notes.table())[-1], at(near, 1), atol=0.02)
+    ui.key(".")
+    ui.viewer.dims.ndisplay = 3
+    ui.viewer.scene.camera.center = at(near, 2)
+    ui.click_canvas(*at(near, 2)[1:])
+    np.testing.assert_allclose(positions(notes.table())[-1], at(near, 2), atol=0.02)
+    ui.viewer.dims.ndisplay = 2
+    ui.viewer.dims.order = (1, 2, 0, 3)
+    QTest.mouseClick(ui.canvas, Qt.MouseButton.LeftButton)
+    assert "roll the axes back" in dock.message.text()
+    assert len(notes.table()) == 4
+
+
+def test_careless_use_loses_nothing(ui, flat):
+    dock, notes = flat
+    path, rec, viewer = notes.path, dock.session.rec, ui.viewer
+    dock.marks.layer.name = "mine"
+    ui.click_canvas(*at(MISSED))
+    with Annotations(path, rec) as second_window:
+        second_window.add(0, (3.7, 1.0))
+    ui.until(lambda: len(dock.marks.labels) == 5, 10)
+
+    show_item(viewer, noise_recording(), "another")
+    ui.settle()
+    ui.select("mine")
+    ui.click_canvas(0.2, 4.0)
+    assert "another recording" in dock.message.text()
+    ui.click(dock.buttons["Open labels"])
+    assert dock.session.notes.table().empty
+    ui.click_canvas(0.2, 4.0)
+    assert len(dock.session.notes.table()) == 1
+
+    viewer.layers.remove(dock.marks.layer)
+    assert "safe" in dock.message.text()
+    ui.select("scan")
+    ui.click(dock.buttons["Open labels"])
+    assert len(dock.marks.labels) == 5
+    viewer.layers.remove("scan")
+    ui.click_canvas(*at(FOUND))
+    ui.key("a")
+    ui.key("q")
+    viewer.window.remove_dock_widget(dock)
+    QTest.qWait(50)
+    assert "labels" not in viewer.layers
+    assert (read_labels(path)["state"] == "accepted").sum() == 3
