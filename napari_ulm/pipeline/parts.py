@@ -52,7 +52,7 @@ class Chain:
     def part(self, span: Span, progress: Progress = quiet) -> Part:
         """Filter and localise the frames of `span`."""
         meter = PowerMeter(self.filtered, *span)
-        rec, options = self._enhanced(meter.recording), self.settings["localize"]
+        rec, options = self._enhanced(meter.recording()), self.settings["localize"]
         points = localize(rec, **options, start=span[0], stop=span[1], progress=progress)
         return Part(span[1], points, meter.total())
 

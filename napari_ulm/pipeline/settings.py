@@ -47,7 +47,9 @@ class Settings:
     filters: tuple[str, ...]
     stages: dict[str, dict[str, Any]]
 
-    def __init__(self, filters: Sequence[str] | None = None, **stages: Mapping[str, Any]) -> None:
+    def __init__(
+        self, /, filters: Sequence[str] | None = None, **stages: Mapping[str, Any]
+    ) -> None:
         for stage in stages:
             _check_name(stage, STAGES, "There is no stage")
         if filters is None:
@@ -86,6 +88,8 @@ def _complete(stage: str, given: Mapping[str, Any]) -> dict[str, Any]:
         parameter = known[name]
         if get_origin(parameter.kind) is tuple and isinstance(value, int | float | str):
             value = (value,)
+        if value is None and not parameter.optional:
+            raise UlmError(f"In {stage}, {name} has no automatic value; give one or leave it out.")
         if isinstance(value, bool) and parameter.kind is not bool:
             value = str(value).lower()  # Else true would pass for the number 1.
         try:

@@ -39,9 +39,11 @@ class PowerMeter:
         self._owed[start:stop] = True
         self._sum = np.zeros(rec.grid.size * (2 if rec.dtype.kind == "c" else 1))
         self._lock = threading.Lock()
-        self.recording = rec.replace(
-            array=Frames(self._read, rec.shape, self._single), identity=rec
-        )
+
+    def recording(self) -> Recording:
+        """Return the same frames, metered."""
+        frames = Frames(self._read, self._rec.shape, self._single)
+        return self._rec.replace(array=frames, identity=self._rec)
 
     def total(self, progress: Progress = quiet) -> Array:
         """Read the frames that nobody has, and return the sum for each pixel."""

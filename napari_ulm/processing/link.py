@@ -17,6 +17,7 @@ from napari_ulm.data.table import check_points, record_step, space_axes
 from napari_ulm.processing.threads import in_threads
 
 POINTS_AT_ONCE = 2**14
+MAX_MM = 1e12
 TOO_WIDE = "Each point has too many neighbours within reach; lower max_speed or check the units."
 
 FrameRate = Annotated[float, Setting("Frames a second", "Hz", gt=0)]
@@ -51,11 +52,16 @@ def link(
     for axis in space_axes(points):
         position[:, "zyx".index(axis)] = points[axis].to_numpy(float)
     position = position if order is None else position[order]
+    if len(frame) and max(position.max(), -position.min()) > MAX_MM:
+        raise UlmError(
+            f"A position is too large, over {MAX_MM:g} mm; remove it or check the units."
+        )
 
     after, before = np.full((2, len(frame)), -1)
+    gate = min(max(max_speed / frame_rate, 1 / MAX_MM), MAX_MM)
     linker = _link_optimally if method == "optimal" else _link_with_trackpy
     if len(frame):
-        linker(frame, position, max_speed / frame_rate, max_gap, breaks, after, before, progress)
+        linker(frame, position, gate, max_gap, breaks, after, before, progress)
     rows, track = np.empty((2, len(frame)), np.int64)
     count = follow(after, before, min_length, rows, track)
     rows = rows[:count] if order is None else order[rows[:count]]

@@ -1,6 +1,5 @@
 """From filtered frames to the sub-pixel positions of bubbles."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -123,44 +122,9 @@ def _find(
     method: str,
     limit: int | None,
 ) -> Array:
-    frames = brightness(rec.read(start, stop), signal)
-    found = _trackpy(frames, detector) if method == "trackpy" else detector.peaks(frames, method)
-    if limit is not None:
-        order = np.lexsort((-found[:, 4], found[:, 0]))
-        rank = np.arange(len(found)) - np.searchsorted(found[:, 0], found[:, 0])
-        found = found[np.sort(order[rank < limit])]
+    found = detector.peaks(brightness(rec.read(start, stop), signal), method, limit)
     found[:, 0] += start
     return found
-
-
-def _trackpy(frames: Array, detector: Detector) -> Array:
-    """Return trackpy's features that pass our threshold, laid out as `Detector.peaks` does."""
-    import trackpy
-
-    smoothed = detector.smoothed(frames)
-    axes = np.flatnonzero(np.array(frames.shape[1:]) > 1)
-    width = detector.width[axes]
-    rows = [np.empty((0, 6))]
-    for t, (frame, image) in enumerate(zip(frames, smoothed, strict=True)):
-        passed = (frame if detector.raw_gate else image) > detector.noise[1][:, None, None]
-        if not passed.any():
-            continue
-        with warnings.catch_warnings(action="ignore"):  # It warns of every frame without features.
-            features = trackpy.locate(
-                np.maximum(image - detector.noise[0][:, None, None], 0).squeeze(),
-                diameter=tuple(np.maximum((1.6 * width).astype(int) | 1, 3)),
-                separation=tuple(np.maximum(width, 2)),
-                preprocess=False,
-                characterize=False,
-                percentile=0,
-            )
-        found = np.zeros((len(features), 6))
-        found[:, 0] = t
-        found[:, 1 + axes] = features[["z", "y", "x"][-len(axes) :]].to_numpy(float)
-        pixel = tuple(np.rint(found[:, 1:4]).astype(int).T)
-        found[:, 4] = frame[pixel]
-        rows.append(found[passed[pixel]])
-    return np.concatenate(rows)
 
 
 def _width_in_3d(width: tuple[float, ...], ndim: int) -> Array:

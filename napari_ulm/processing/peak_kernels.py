@@ -8,13 +8,17 @@ from numba import njit
 
 from napari_ulm.data.grid import Array
 
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+kernel = njit(cache=True, nogil=True, **_OPTIONS)
+# Only kernels call these, which spares the time to compile a way in from Python.
+inner = njit(no_cpython_wrapper=True, **_OPTIONS)
 
-RADIAL, CENTROID, GAUSSIAN = range(3)
-# Columns of the result: frame, z, y and x come first.
-SCORE, HEIGHT = 4, 5
+# Columns of the result, after frame, z, y and x. An area of 0 marks a row to be dropped.
+SCORE, HEIGHT, AREA, COLUMNS = 4, 5, 6, 7
 # An unapodised aperture's side lobes fall as 0.27 / distance in widths; aberration raises them.
-SIDE_LOBE = 0.45
+SIDE_LOBE = 0.6
+# They lie beside a bubble, not above or below it, so distance in depth counts this much more.
+DEPTH_WEIGHT = 2.5
 
 
 @kernel
@@ -57,12 +61,12 @@ def smooth(frame: Array, taps: Array, reach: Array, out: Array) -> None:
                     result[row + nx - 1 - x] += weight * (line[right + x - k] - line[right + k - x])
 
 
-@kernel
+@inner
 def _mirror(index: int, size: int) -> int:
     return max(size - 1 - abs(size - 1 - abs(index)), 0)
 
 
-@kernel
+@inner
 def _convolve(line: Array, start: int, stride: int, taps: Array, reach: int, out: Array) -> None:
     for k in range(1, max(reach, 1) + 1):
         shift = min(k, reach) * stride
@@ -76,29 +80,16 @@ def _convolve(line: Array, start: int, stride: int, taps: Array, reach: int, out
                 out[i] += weight * (before[i] + after[i])
 
 
-@kernel
-def find_peaks(
-    frame: Array,
-    image: Array,
-    gate: Array,
-    noise: Array,
-    size: Array,
-    width: Array,
-    method: int,
-    scratch: Array,
-    found: Array,
+@inner
+def _find_peaks(
+    frame: Array, image: Array, gate: Array, noise: Array, size: Array, scratch: Array, found: Array
 ) -> int:
-    """Fill rows of `found` with the peaks of `image`, the smoothed `frame`, and count them.
-
-    `noise` is (baseline, threshold) by depth, and `gate` is the image held to that threshold.
-    `size` is (window radius, ignored border) by axis, and `width` a bubble's by axis.
-    """
+    """Fill rows of `found` with the peaks of `image`, the smoothed `frame`; count them, or -1."""
     nz, ny, nx = image.shape
     n = ny * nx
     planes, gates = image.reshape(nz, n), gate.reshape(nz, n)
     words = np.zeros(n // 8 + 1, np.uint64)
     flags = words.view(np.uint8)
-    work = np.zeros((3, 2 * size[0].max() + 3))
     count, flooded = 0, np.int64(0)
     for z in range(size[1, 0], nz - size[1, 0]):
         # A branch-free pass leaves few pixels to look at closely.
@@ -106,50 +97,34 @@ def find_peaks(
         middle, held, threshold = planes[z], gates[z], noise[1, z]
         for i in range(n):
             flags[i] = (held[i] > threshold) & (middle[i] >= above[i]) & (middle[i] >= below[i])
-        inner, right, marks = middle[1:], middle[2:], flags[1:]
+        centres, right, marks = middle[1:], middle[2:], flags[1:]
         for i in range(n - 2 if nx > 2 else 0):
-            marks[i] &= np.uint8((inner[i] >= middle[i]) & (inner[i] >= right[i]))
+            marks[i] &= np.uint8((centres[i] >= middle[i]) & (centres[i] >= right[i]))
         for word in range(len(words)):
-            if not words[word]:
-                continue
-            for i in range(8 * word, 8 * word + 8):
+            for i in range(8 * word, 8 * word + 8 if words[word] else 0):
                 if not flags[i]:
                     continue
                 y, x = divmod(i, nx)
                 if min(y, ny - 1 - y) < size[1, 1] or min(x, nx - 1 - x) < size[1, 2]:
                     continue
                 ties = _ties(image, z, y, x, size)
-                if not ties or scratch[0, z * n + i]:
+                if not ties or (ties > 1 and scratch[0, z * n + i]):
                     continue
                 if count == len(found):
-                    count = -1  # The caller tries again with more room.
-                    break
+                    return -1
                 found[count, 1], found[count, 2], found[count, 3] = z, y, x
                 area = 1
                 if ties > 1:
                     area, flooded = _flood(image, z * n + i, scratch, flooded, found[count])
-                if not area:
-                    continue
-                # A bubble midway between pixels ties too, and is no plateau.
-                if area <= (8 if ny > 1 else 4):
-                    if method == RADIAL:
-                        _radial_symmetry(image, z, y, x, size, width, found, count)
-                    else:
-                        _from_profiles(
-                            image, z, y, x, size, noise[0, z], method, work, found[count]
-                        )
                 found[count, SCORE], found[count, HEIGHT] = frame[z, y, x], middle[i] - noise[0, z]
-                count += 1
-            if count < 0:
-                break
-        if count < 0:
-            break
+                found[count, AREA] = area
+                count += area > 0
     for i in range(flooded):
         scratch[0, scratch[1, i]] = 0
     return count
 
 
-@kernel
+@inner
 def _ties(image: Array, z: int, y: int, x: int, size: Array) -> int:
     """Count the window's pixels that equal its centre, or return 0 if one is brighter."""
     nz, ny, nx = image.shape
@@ -163,7 +138,7 @@ def _ties(image: Array, z: int, y: int, x: int, size: Array) -> int:
     return ties
 
 
-@kernel
+@inner
 def _flood(image: Array, start: int, scratch: Array, first: int, peak: Array) -> tuple[int, int]:
     """Put the centre of a plateau in `peak`; return its area (0: no peak) and the pixels marked."""
     nz, ny, nx = image.shape
@@ -187,7 +162,7 @@ def _flood(image: Array, start: int, scratch: Array, first: int, peak: Array) ->
     return area if highest and 2 * area < image.size else 0, tail
 
 
-@kernel
+@inner
 def _radial_symmetry(
     image: Array, z: int, y: int, x: int, size: Array, width: Array, found: Array, row: int
 ) -> None:
@@ -230,7 +205,7 @@ def _radial_symmetry(
         found[row, 1], found[row, 2], found[row, 3] = z + dz, y + dy, x + dx
 
 
-@kernel
+@inner
 def _from_profiles(
     image: Array,
     z: int,
@@ -238,14 +213,14 @@ def _from_profiles(
     x: int,
     size: Array,
     baseline: float,
-    method: int,
+    gaussian: bool,
     profiles: Array,
     peak: Array,
 ) -> None:
     """Sum the window onto each axis, then take each profile's centroid or fit it a Gaussian."""
     nz, ny, nx = image.shape
     # A centroid is pulled to the middle of a window that cuts the bubble off.
-    more = int(method == CENTROID)
+    more = 0 if gaussian else 1
     rz, ry = min(size[0, 0] + more, z, nz - 1 - z), min(size[0, 1] + more, y, ny - 1 - y)
     rx = min(size[0, 2] + more, x, nx - 1 - x)
     profiles.fill(0.0)
@@ -262,11 +237,17 @@ def _from_profiles(
         for u in range(-radius, radius + 1):
             # A Gaussian is a parabola in log, where noise grows as the signal falls.
             v = max(profiles[axis, radius + u] / profiles[axis, radius], 1e-6)
-            w, log = v if method == CENTROID else v * v, np.log(v)
-            s0, s1, s2, s3, s4 = s0 + w, s1 + w * u, s2 + w * u**2, s3 + w * u**3, s4 + w * u**4
+            w, log = v * v if gaussian else v, np.log(v)
+            s0, s1, s2, s3, s4 = (
+                s0 + w,
+                s1 + w * u,
+                s2 + w * u * u,
+                s3 + w * u * u * u,
+                s4 + w * u * u * u * u,
+            )
             t0, t1, t2 = t0 + w * log, t1 + w * log * u, t2 + w * log * u * u
         shift = s1 / s0
-        if method == GAUSSIAN:
+        if gaussian:
             a11, a12, a22 = s2 - s1 * s1 / s0, s3 - s1 * s2 / s0, s4 - s2 * s2 / s0
             b1, b2 = t1 - t0 * s1 / s0, t2 - t0 * s2 / s0
             shift = (b1 * a22 - b2 * a12) / (b1 * a12 - b2 * a11) / 2
@@ -274,35 +255,57 @@ def _from_profiles(
             peak[1 + axis] = centre + shift
 
 
-@kernel
-def drop_side_lobes(found: Array, count: int, width: Array) -> int:
-    """Remove peaks no higher than a brighter one's side lobes, and count those left.
+@inner
+def _drop_side_lobes(found: Array, count: int, width: Array, noise: Array, lift: float) -> int:
+    """Remove peaks no higher than a brighter one's side lobes. Rows are in order of depth.
 
-    Rows are in order of depth.
+    Noise may have raised a lobe by `lift` times the threshold's height above the baseline.
     """
     highest = 0.0
     for i in range(count):
         highest = max(highest, found[i, HEIGHT])
     for i in range(count):
-        height = found[i, HEIGHT]
+        z = int(found[i, 1])
+        height = found[i, HEIGHT] - lift * (noise[1, z] - noise[0, z])
         reach = min(SIDE_LOBE * highest / height, 8.0) if height > 0 else 0.0
-        found[i, 0] = 1
         for direction in (-1, 1):
             j = i + direction
-            while reach > 1 and 0 <= j < count:
-                dz = (found[j, 1] - found[i, 1]) / width[0]
+            while reach > 1 and 0 <= j < count and found[i, AREA]:
+                dz = (found[j, 1] - found[i, 1]) * DEPTH_WEIGHT / width[0]
                 if abs(dz) > reach:
                     break
                 dy = (found[j, 2] - found[i, 2]) / width[1]
                 dx = (found[j, 3] - found[i, 3]) / width[2]
-                ratio = min(SIDE_LOBE * found[j, HEIGHT] / height, 8.0)
-                if max(dz * dz + dy * dy + dx * dx, 1) < ratio * abs(ratio):
-                    found[i, 0] = 0
+                ratio = min(SIDE_LOBE * found[j, HEIGHT] / height, reach)
+                if ratio > 1 and dz * dz + dy * dy + dx * dx < ratio * ratio:
+                    found[i, AREA] = 0
                 j += direction
+    return _compact(found, count)
+
+
+@kernel
+def keep_brightest(found: Array, count: int, limit: int) -> int:
+    """Keep the `limit` rows with the highest scores, in their order."""
+    if count <= limit:
+        return count
+    best = np.zeros(limit + 1, np.int64)
+    for i in range(count):
+        k = min(i, limit)
+        while k and found[best[k - 1], SCORE] < found[i, SCORE]:
+            best[k] = best[k - 1]
+            k -= 1
+        best[k] = i
+        if i >= limit:
+            found[best[limit], AREA] = 0
+    return _compact(found, count)
+
+
+@inner
+def _compact(found: Array, count: int) -> int:
     kept = 0
     for i in range(count):
-        if found[i, 0]:
-            for column in range(found.shape[1]):
+        if found[i, AREA]:
+            for column in range(COLUMNS):
                 found[kept, column] = found[i, column]
             kept += 1
     return kept
@@ -315,28 +318,40 @@ def locate(
     noise: Array,
     size: Array,
     width: Array,
-    method: int,
+    gaussian: bool | None,
     raw_gate: bool,
     side_lobes: bool,
+    limit: int,
     found: Array,
 ) -> int:
-    """Fill `found` with the peaks of all `frames` and count them; -1 if it is too short.
+    """Fill `found` with up to `limit` peaks of each frame and count them; -1 if it is too short.
 
-    `size` has the smoothing's reach as a third row.
+    `noise` is (baseline, threshold) by depth. `size` is (window radius, ignored border, reach of
+    the smoothing) by axis, and `width` a bubble's by axis. `gaussian` chooses between a Gaussian
+    fit and a centroid; None is radial symmetry, and then the other two are not even compiled.
     """
     image = np.empty(frames.shape[1:], np.float32)
     scratch = np.zeros((2, image.size), np.int32)
+    profiles = np.zeros((3, 2 * max(size[0, 0], size[0, 1], size[0, 2]) + 3))
     total = 0
     for t in range(len(frames)):
         smooth(frames[t], taps, size[2], image)
-        gate = frames[t] if raw_gate else image
-        rest = found[total:]
-        count = find_peaks(frames[t], image, gate, noise, size, width, method, scratch, rest)
+        gate, rest = frames[t] if raw_gate else image, found[total:]
+        count = _find_peaks(frames[t], image, gate, noise, size, scratch, rest)
         if count < 0:
             return -1
         if side_lobes:
-            count = drop_side_lobes(rest, count, width)
+            count = keep_brightest(rest, count, 2 * limit)
+            count = _drop_side_lobes(rest, count, width, noise, 0.0 if raw_gate else 0.4)
+        count = keep_brightest(rest, count, limit)
         for i in range(count):
             rest[i, 0] = t
+            # A bubble midway between pixels ties too; a true plateau keeps its centre.
+            if rest[i, AREA] <= (8 if image.shape[1] > 1 else 4):
+                z, y, x = int(rest[i, 1]), int(rest[i, 2]), int(rest[i, 3])
+                if gaussian is None:
+                    _radial_symmetry(image, z, y, x, size, width, rest, i)
+                else:
+                    _from_profiles(image, z, y, x, size, noise[0, z], gaussian, profiles, rest[i])
         total += count
     return total

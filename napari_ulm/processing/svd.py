@@ -1,12 +1,15 @@
 """The singular value decomposition of one block of frames, (t, pixel), and its tissue cutoff."""
 
+import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from napari_ulm.data.grid import Array
+from napari_ulm.processing.threads import in_threads, one_blas_thread
 
-PIXELS_AT_ONCE = 2048
+PIXELS_AT_ONCE = 2560
 
 
 @dataclass(frozen=True)
@@ -24,47 +27,66 @@ class Spectrum:
 
 def spectrum(block: Array) -> Spectrum:
     """Return the block's singular values and automatic cutoff."""
-    values, vectors = _decompose(block, len(block))
-    return Spectrum(values, _cutoff(block, values, vectors))
+    with one_blas_thread():
+        values, vectors = _decompose(block, None)
+        return Spectrum(values, _cutoff(block, values, vectors))
 
 
 def remove_tissue(block: Array, remove: int | None, first: int, last: int) -> Array:
     """Return frames `first:last` without the `remove` strongest components (None: automatic)."""
     if remove == 0:
         return block[first:last]
-    values, vectors = _decompose(block, remove or len(block))
-    basis = vectors[:, : remove or _cutoff(block, values, vectors)].astype(block.dtype)
-    tissue = basis[first:last] @ (basis.conj().T @ block)
-    return np.asarray(np.subtract(block[first:last], tissue, out=tissue))
+    out = np.empty((last - first, block.shape[1]), block.dtype)
+
+    def subtract(tile: slice) -> None:
+        tissue = basis[first:last] @ (basis.conj().T @ block[:, tile])
+        np.subtract(block[first:last, tile], tissue, out=out[:, tile])
+
+    with one_blas_thread():
+        values, vectors = _decompose(block, remove)
+        basis = vectors[:, : remove or _cutoff(block, values, vectors)].astype(block.dtype)
+        list(in_threads(partial(subtract, tile) for tile in _tiles(block)))
+    return out
 
 
-def _decompose(block: Array, count: int) -> tuple[Array, Array]:
-    """Return the `count` largest singular values and their temporal vectors, as columns."""
-    from scipy.linalg import eigh
-
+def _decompose(block: Array, count: int | None) -> tuple[Array, Array]:
+    """Return the `count` largest singular values, or all, and their temporal vectors as columns."""
     n = len(block)
-    wanted = {"subset_by_index": (n - count, n - 1)} if count < n else {"driver": "evd"}
-    power, vectors = eigh(_gram(block), overwrite_a=True, check_finite=False, **wanted)
+    sums = np.zeros((2 if block.dtype.kind == "c" else 1, n, n))
+    for products in in_threads(partial(_products, block[:, tile]) for tile in _tiles(block)):
+        sums += products
+    gram = sums[0]
+    if block.dtype.kind == "c":
+        gram = gram - sums[1] - sums[1].T + 1j * (sums[1] - sums[1].T)
+    if count is None:
+        power, vectors = np.linalg.eigh(gram)
+    else:
+        from scipy.linalg import eigh
+
+        power, vectors = eigh(gram, subset_by_index=(n - count, n - 1), check_finite=False)
     return np.sqrt(np.maximum(power[::-1], 0)), vectors[:, ::-1]
 
 
-def _gram(block: Array) -> Array:
-    """Return block @ block^H in double precision: single would lose bubbles 60 dB under tissue."""
-    square, cross, product = np.zeros((3, len(block), len(block)))
-    buffers = np.empty((2, len(block), PIXELS_AT_ONCE))
-    for left in range(0, block.shape[1], PIXELS_AT_ONCE):
-        part = block[:, left : left + PIXELS_AT_ONCE]
-        a, b = buffers[:, :, : part.shape[1]]
-        a[...] = part.real
-        if block.dtype.kind == "c":
-            # As in Gauss's product of complex numbers, three real products do the work of four.
-            b[...] = part.imag
-            cross += np.matmul(b, a.T, out=product)
-            a += b
-        square += np.matmul(a, a.T, out=product)
-    if block.dtype.kind != "c":
-        return np.asarray(square)
-    return np.asarray(square - cross - cross.T + 1j * (cross - cross.T))
+def _products(tile: Array) -> Array:
+    """Return the real products that make up tile @ tile^H: by Gauss's trick, 3/4 of the work.
+
+    Squaring doubles the range in dB, so single precision would lose bubbles 60 dB under tissue.
+    """
+    a = tile.real.astype(float)
+    products = np.empty((2 if tile.dtype.kind == "c" else 1, len(a), len(a)))
+    if tile.dtype.kind == "c":
+        b = tile.imag.astype(float)
+        np.matmul(b, a.T, out=products[1])
+        a += b
+    np.matmul(a, a.T, out=products[0])
+    return products
+
+
+def _tiles(block: Array) -> list[slice]:
+    """Cut the pixels the same way on every machine, so that the sums round the same way."""
+    count = 4 * math.ceil(block.shape[1] / (4 * PIXELS_AT_ONCE))
+    size = math.ceil(block.shape[1] / count)
+    return [slice(left, left + size) for left in range(0, block.shape[1], size)]
 
 
 def _cutoff(block: Array, values: Array, vectors: Array) -> int:
