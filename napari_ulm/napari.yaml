@@ -37,7 +37,7 @@ contributions:
       accepts_directories: true
       filename_patterns: [
         "*.mat", "*.h5", "*.hdf5", "*.hdf", "*.zarr", "*.npy", "*.npz", "*.tif", "*.tiff", "*.dcm",
-        "*.dicom", "*.avi", "*.mp4", "*.mov", "*.mkv", "*.csv", "*.tsv", "*.txt", "*.geff",
+        "*.dicom", "*.avi", "*.mp4", "*.mov", "*.csv", "*.tsv", "*.txt", "*.geff",
       ]
   writers:
     - command: napari-ulm.write

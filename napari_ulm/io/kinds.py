@@ -33,25 +33,21 @@ def is_readable(path: Path) -> bool:
 
 def contents(path: Path) -> list[Entry]:
     """Return what can be opened at `path`. Beside a recording, a plain matrix is only a setting."""
-    suffix = path.suffix.lower()
-    tables: list[Entry] = []
-    if suffix in (*TEXT_SUFFIXES, ".geff"):
+    if path.suffix.lower() in (*TEXT_SUFFIXES, ".geff"):
         return [Entry("table", *item) for item in tables_in(path).items()]
-    if suffix == ".mat":
-        with suppress(OtherKind):
-            tables = [Entry("table", *item) for item in tables_in(path).items()]
-    known = [t for t in tables if isinstance(s := t.stored, StoredTable) and (s.columns or s.notes)]
+    found: list[Entry] = []
     try:
-        return [Entry("recording", *item) for item in recordings_in(path).items()] + known
+        found += [Entry("recording", *item) for item in recordings_in(path).items()]
     except OtherKind:
         if not format_of(path):
             raise
-    names = {table.variable for table in tables}
-    maps: list[Entry] = []
+    timed = bool(found)
     with suppress(OtherKind):
-        maps = [Entry("map", *item) for item in maps_in(path).items() if item[0] not in names]
-    if not tables and not maps:
-        raise OtherKind(
-            f"{path.name} holds no recording, map, points or tracks; choose another file."
-        )
-    return tables + maps
+        found += [Entry("table", *item) for item in tables_in(path, known_only=timed).items()]
+    if not timed:
+        names = {entry.variable for entry in found}
+        with suppress(OtherKind):
+            found += [Entry("map", *item) for item in maps_in(path).items() if item[0] not in names]
+    if not found:
+        raise OtherKind(f"{path.name} holds no recording, map or points; choose another file.")
+    return found

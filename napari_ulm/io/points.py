@@ -51,7 +51,7 @@ def read_points(
     return interpret(path, stored, spacing, columns, frame_rate, origin, first_frame)
 
 
-def tables_in(path: Path) -> dict[str, StoredTable]:
+def tables_in(path: Path, *, known_only: bool = False) -> dict[str, StoredTable]:
     """Return the tables at `path` by name, which is "" in a format that holds only one."""
     suffix = path.suffix.lower()
     with reading(path):
@@ -62,7 +62,7 @@ def tables_in(path: Path) -> dict[str, StoredTable]:
         if suffix == ".mat":
             from napari_ulm.io.tables.matlab import tables
 
-            return tables(path)
+            return tables(path, known_only)
         if suffix == ".geff":
             from napari_ulm.io.geff import read_geff
 

@@ -1,7 +1,6 @@
 """Open a recording in any format, and write one."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -49,22 +48,20 @@ def open_recording(
     Arguments override the file. If neither says something, `Unanswered` names the argument.
     """
     path = existing(path)
-    found = recordings_in(path, any_shape=axes is not None and variable is not None)
+    found = recordings_in(path, axes_given=axes is not None)
     stored = join_files(choose(path, found, variable), skip_missing=skip_missing)
     return assemble(path, stored, spacing, frame_rate, axes, origin, crop, contiguous)
 
 
-def recordings_in(path: Path, *, any_shape: bool = False) -> dict[str, Stored]:
+def recordings_in(path: Path, *, axes_given: bool = False) -> dict[str, Stored]:
     """Return by name the arrays at `path` that may be recordings, from the headers alone."""
     found = inspect_folder(path) if path.is_dir() and not format_of(path) else inspect_file(path)
-    likely = {n: s for n, s in found.items() if any_shape or s.may_be_recording}
-    # A clip of one frame, or of one line, is still a recording if the file holds nothing better.
-    likely = likely or {n: s for n, s in found.items() if len(s.shape) > 2 and not s.axes}
+    likely = {name: stored for name, stored in found.items() if stored.may_be_recording}
+    if axes_given and not likely:  # A clip of one frame, or a volume whose slices are frames
+        likely = {n: s for n, s in found.items() if len(s.shape) > 2 and not s.notes}
     if not likely:
-        raise OtherKind(
-            f"{path.name} holds no recording: no array in it has time and two more axes."
-        )
-    return {name: replace(stored, name=stored.name or name) for name, stored in likely.items()}
+        raise OtherKind(f"{path.name} holds no recording: no array in it has 3 or 4 axes.")
+    return likely
 
 
 def assemble(
@@ -95,6 +92,7 @@ def assemble(
         origin = tuple(Grid(series.shape[1:], spacing, start).to_mm(corner))
     frames = series.frames()
     stills = len(stored.blocks) == series.shape[0]
+    pauses = [series.edges[i] for i in stored.gaps] if contiguous or stills else series.edges
     opened = step(
         "open_recording", file=path.name, variable=stored.name, axes=axes, crop=crop and list(crop)
     )
@@ -106,7 +104,7 @@ def assemble(
         frame_rate,
         Series(stored.coherence, axes, crop).frames() if stored.coherence else None,
         origin=origin or 0.0,
-        breaks=(*stored.notes.get("breaks", ()), *(() if contiguous or stills else series.edges)),
+        breaks=(*stored.notes.get("breaks", ()), *pauses),
         path=path,
         history=history if as_written or not stored.notes else (opened, *history),
         identity=stored.notes.get("identity") if as_written else None,

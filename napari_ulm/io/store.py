@@ -2,6 +2,7 @@
 
 import hashlib
 import pickle
+import secrets
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -43,10 +44,10 @@ class ResultStore:
                     "choose another name, or delete it."
                 )
             with replacing(self.path) as draft:
-                create_store(draft, rec, fingerprint=wanted, unfinished=True)
-        self._group = zarr.open_group(self.path, mode="r+")
+                _create(draft, rec, fingerprint=wanted, unfinished=True)
+        group = zarr.open_group(self.path, mode="r+")
         # A chunk's file is the record that it is done, so even a chunk of zeros gets one.
-        self._arrays = [a.with_config({"write_empty_chunks": True}) for a in _arrays(self._group)]
+        self._arrays = [a.with_config({"write_empty_chunks": True}) for a in _arrays(group)]
 
     @classmethod
     def inside(cls, folder: str | Path, rec: Recording) -> "ResultStore":
@@ -73,10 +74,12 @@ class ResultStore:
         It works on about `frames` at a time, and calls `progress` as each piece reaches the disk.
         """
         if not self.complete:
-            pieces = [p for p in _pieces(self._rec, frames) if not self._holds(*p)]
+            pieces = [
+                part for piece in _pieces(self._rec, frames) if (part := self._missing(*piece))
+            ]
             pieces.sort(key=lambda piece: piece[1] <= first_frame)
             _copy(self._rec, self._arrays, pieces, progress)
-            self._group.attrs[KEY] = self._notes() | {"unfinished": False}
+            _finish(self.path)
         progress(1.0)
 
     def _notes(self) -> dict[str, Any]:
@@ -84,16 +87,19 @@ class ResultStore:
             notes: Any = zarr.open(self.path, mode="r").attrs.get(KEY, {})
         return dict(notes)
 
-    def _holds(self, start: int, stop: int) -> bool:
+    def _missing(self, start: int, stop: int) -> tuple[int, int] | None:
         size, corner = self._arrays[0].chunks[0], "/0" * self._rec.grid.ndim
-        return all(
-            (self.path / f"{array.path}/{t // size}{corner}").is_file()
-            for array in self._arrays
+        absent = [
+            t
             for t in range(start, stop, size)
-        )
+            if not all(
+                (self.path / f"{a.path}/{t // size}{corner}").is_file() for a in self._arrays
+            )
+        ]
+        return (absent[0], min(absent[-1] + size, stop)) if absent else None
 
 
-def create_store(path: Path, rec: Recording, **notes: Any) -> zarr.Group:
+def _create(path: Path, rec: Recording, **notes: Any) -> zarr.Group:
     group = omezarr.create_group(path, rec.grid, recording_notes(rec) | notes)
     chunks = (_stored_frames(rec), *rec.shape[1:])
     for name, source in zip((omezarr.IMAGE, omezarr.COHERENCE), _sources(rec), strict=False):
@@ -103,7 +109,8 @@ def create_store(path: Path, rec: Recording, **notes: Any) -> zarr.Group:
 
 def write_store(rec: Recording, path: Path, progress: Progress) -> None:
     """Write all of `rec` in one go."""
-    _copy(rec, _arrays(create_store(path, rec)), _pieces(rec), progress)
+    _copy(rec, _arrays(_create(path, rec)), _pieces(rec), progress)
+    _finish(path)
 
 
 def fingerprint(rec: Recording) -> str:
@@ -116,9 +123,16 @@ def fingerprint(rec: Recording) -> str:
             digest.update(ascii((str(file), status.st_size, status.st_mtime_ns)).encode())
     else:
         # Frames made in memory: the recipe for them holds the input's values.
-        pickler = pickle.Pickler(SimpleNamespace(write=digest.update), protocol=4)
-        pickler.dump(_sources(rec))
+        try:
+            pickle.Pickler(SimpleNamespace(write=digest.update), protocol=5).dump(_sources(rec))
+        except (pickle.PicklingError, AttributeError, TypeError):
+            return secrets.token_hex(32)  # An input that cannot be told is never resumed.
     return digest.hexdigest()
+
+
+def _finish(path: Path) -> None:
+    attrs: Any = zarr.open_group(path, mode="r+").attrs
+    attrs[KEY] = attrs[KEY] | {"unfinished": False, "chunks": omezarr.count_chunks(path)}
 
 
 def _input_files(path: Path) -> list[Path]:

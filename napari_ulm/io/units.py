@@ -17,6 +17,10 @@ _SECONDS = {
 _SMALLEST_PIXEL_MM = 0.002
 
 
+def is_unit(text: str) -> bool:
+    return text.casefold() in (*_MM, *_SECONDS, "px", "pixel", "pixels", "mm/s")
+
+
 def mm_per(unit: object) -> float | None:
     return _MM.get(str(unit).casefold())
 

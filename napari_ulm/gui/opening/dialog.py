@@ -1,6 +1,7 @@
 """Asks for what a file does not say, beside a picture of the file read that way."""
 
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 from qtpy.QtWidgets import QDialog, QFormLayout, QHBoxLayout, QPushButton, QVBoxLayout, QWidget
@@ -80,6 +81,10 @@ class OpenDialog(QDialog):
             self._page = ImagePage(entry.stored, entry.kind == "recording", earlier)
             self.preview.cropped.connect(self._page.crop_to)
         self._slot.addWidget(self._page)
+        fields = self._page.in_tab_order()
+        for pair in pairwise([self._variable, *fields, self.open_button, self.cancel_button]):
+            self.setTabOrder(*pair)
+        fields[0].setFocus()
         self._page.changed.connect(self._refresh)
         self._refresh()
 

@@ -21,11 +21,8 @@ class Page(QWidget):
         super().__init__()
         self.form = Form(typed, skip, **values)
         self.fields: dict[str, Any] = dict(self.form.fields)
-        self._choices = QFormLayout()
-        self._choices.setVerticalSpacing(3)
-        layout = column(self)
-        layout.addLayout(self._choices)
-        layout.addWidget(self.form)
+        self._rows = self.form.findChild(QFormLayout)
+        column(self).addWidget(self.form)
         for name, field in self.fields.items():
             if isinstance(field, QLineEdit):
                 field.setPlaceholderText("none" if name == "crop" else "needed")
@@ -36,9 +33,14 @@ class Page(QWidget):
     def choice(self, name: str, label: str, tooltip: str, options: Sequence[str]) -> QComboBox:
         combo = self.fields[name] = narrow_combo(tooltip)
         combo.addItems(options)
-        self._choices.addRow(label, combo)
+        self._rows.insertRow(len(self.fields) - len(self.form.fields) - 1, label, combo)
         combo.currentIndexChanged.connect(self.changed)
         return combo
+
+    def in_tab_order(self) -> list[QWidget]:
+        return [f for n, f in self.fields.items() if n not in self.form.fields] + [
+            *self.form.fields.values()
+        ]
 
     def answers(self) -> Answers:
         """Return the answers so far; None stands for one that is still to come."""

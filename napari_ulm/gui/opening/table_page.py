@@ -20,7 +20,7 @@ from napari_ulm.io.tables.convert import stated_first_frame, stated_spacing
 from napari_ulm.io.tables.stored import StoredTable
 
 _NONE = "none"
-_LABELS = {"z": "Depth", "x": "Lateral", "y": "Elevation", "frame": "Frame", "track": "Track"}
+_LABELS = {"z": "Depth", "x": "Lateral", "y": "Elevation", "track": "Track", "frame": "Frame"}
 _COUNTING = {"frames from 0": 0, "frames from 1": 1, "seconds": None}
 _ROWS_LISTED, _ROWS_DRAWN, _PIXELS = 4, 200_000, 240
 

@@ -1,5 +1,6 @@
 """Which reader a path needs, and the arrays that it finds there."""
 
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -15,7 +16,7 @@ FORMATS = {
     "npy": (".npy", ".npz"),
     "tiff": (".tif", ".tiff"),
     "dicom": (".dcm", ".dicom"),
-    "video": (".avi", ".mp4", ".mov", ".mkv"),
+    "video": (".avi", ".mp4", ".mov"),
 }
 SUFFIXES = [suffix for suffixes in FORMATS.values() for suffix in suffixes]
 
@@ -45,4 +46,4 @@ def inspect_file(path: Path) -> dict[str, Stored]:
     reader = import_module(f"{__package__}.{name}")
     with reading(path):
         found: dict[str, Stored] = reader.inspect(path)
-    return {name: stored for name, stored in found.items() if 0 not in stored.shape}
+    return {name: replace(s, name=name) for name, s in found.items() if 0 not in s.shape}

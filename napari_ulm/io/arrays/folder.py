@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 from natsort import natsorted
@@ -39,7 +40,7 @@ def inspect_folder(folder: Path) -> dict[str, Stored]:
     found = {}
     for pattern, paths in series.items():
         for name, stored in _timed(inspect_file(existing(paths[0]))).items():
-            found[pattern, name] = replace(stored, rest=tuple(paths[1:]), name=name)
+            found[pattern, name] = replace(stored, rest=tuple(paths[1:]))
     several = len({pattern for pattern, _ in found}) > 1
     return {(f"{p}:{n}".rstrip(":") if several else n): s for (p, n), s in found.items()}
 
@@ -48,8 +49,14 @@ def join_files(first: Stored, *, skip_missing: bool) -> Stored:
     """Return `first` followed by the same variable from each of its other files."""
     if not first.rest:
         return first
-    if not skip_missing:
-        require_unbroken([path.name for path in (first.blocks[0].path, *first.rest)])
+    names = [path.name for path in (first.blocks[0].path, *first.rest)]
+    gaps = _gaps(names)
+    if gaps and not skip_missing:
+        at = min(gaps)
+        raise MissingBlock(
+            f"Block {gaps[at]} is missing between {names[at - 1]} and {names[at]}; "
+            "restore it, or set skip_missing to go on without it."
+        )
     parts = [first, *(_same_variable(first, path) for path in first.rest)]
     coherent = all(part.coherence for part in parts)
     return replace(
@@ -57,19 +64,19 @@ def join_files(first: Stored, *, skip_missing: bool) -> Stored:
         blocks=tuple(block for part in parts for block in part.blocks),
         coherence=tuple(block for part in parts for block in part.coherence) if coherent else (),
         rest=(),
+        gaps=tuple(sum(len(part.blocks) for part in parts[:at]) for at in gaps),
     )
 
 
-def require_unbroken(names: Sequence[str]) -> None:
-    """Refuse names that count up and skip a number. Time stamps do not count, and so pass."""
+def _gaps(names: Sequence[str]) -> dict[int, int]:
+    """Return the number that is missing before each name that has one, by the name's index.
+
+    Only numbers that count up are judged, and not time stamps.
+    """
     for numbers in zip(*([int(n) for n in _NUMBER.findall(name)] for name in names), strict=False):
-        counts = len(set(numbers)) == len(names) and numbers[-1] - numbers[0] < 10 * len(names)
-        for i in range(1, len(names) if counts else 0):
-            if numbers[i] > numbers[i - 1] + 1:
-                raise MissingBlock(
-                    f"Block {numbers[i - 1] + 1} is missing between {names[i - 1]} and {names[i]}; "
-                    "restore it, or set skip_missing to go on without it."
-                )
+        if len(set(numbers)) == len(names) and numbers[-1] - numbers[0] < 10 * len(names):
+            return {i: a + 1 for i, (a, b) in enumerate(pairwise(numbers), 1) if b > a + 1}
+    return {}
 
 
 def _same_variable(first: Stored, path: Path) -> Stored:

@@ -10,7 +10,15 @@ import h5py
 import numpy as np
 
 from napari_ulm.data.grid import Array
-from napari_ulm.io.arrays.stored import Block, Key, Stored, join_parts, positive, to_complex
+from napari_ulm.io.arrays.stored import (
+    Block,
+    Key,
+    Stored,
+    by_rows,
+    join_parts,
+    positive,
+    to_complex,
+)
 from napari_ulm.io.failures import damaged
 from napari_ulm.io.units import mm_per_unit_of_pixel
 
@@ -50,7 +58,8 @@ def dataset_block(path: Path, dataset: Any) -> Block:
         if claimed > 2**30:
             raise damaged(path, f"{dataset.name} claims {claimed:,} bytes, but none were written")
     dtype = as_numbers(np.empty(0, dataset.dtype)).dtype
-    return Block(path, partial(_read, path, dataset.name), dataset.shape, dtype, dataset.chunks)
+    chunk = dataset.chunks or by_rows(dataset.shape)
+    return Block(path, partial(_read, path, dataset.name), dataset.shape, dtype, chunk)
 
 
 def _read(path: Path, name: str, key: Key) -> Array:

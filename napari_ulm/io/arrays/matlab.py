@@ -6,7 +6,7 @@ from napari_ulm.io.arrays.stored import Block, Stored, join_parts
 from napari_ulm.io.mat.settings import Geometry, geometry, open_mat
 
 _SRUS = ("C", "contrast_image", "registered_contrastimage")
-_NOT_IMAGES = ("ListPos", "MatTracking", "Track_", "tracks", "napari_ulm")
+_NOT_IMAGES = ("ListPos", "MatTracking", "Track_", "tracks", "points")
 
 
 def inspect(path: Path) -> dict[str, Stored]:

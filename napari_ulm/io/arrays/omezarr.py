@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from numcodecs import Blosc
 from napari_ulm.data.errors import UlmError
 from napari_ulm.data.grid import Array, Grid
 from napari_ulm.io.arrays.stored import Block, Key, Stored, join_parts, with_notes
+from napari_ulm.io.failures import damaged
 from napari_ulm.io.notes import KEY, checked_notes, encode
 from napari_ulm.io.units import mm_per, seconds_per
 
@@ -28,6 +30,8 @@ def inspect(path: Path) -> dict[str, Stored]:
         notes = checked_notes(path, attrs[KEY])
         if notes.get("unfinished"):
             raise UlmError(f"{path.name} is unfinished; run the same step again to complete it.")
+        if (held := count_chunks(path)) < notes.get("chunks", 0):
+            raise damaged(path, f"it has {held:,} of its {notes['chunks']:,} chunks")
         coherence = _block(path, root[COHERENCE]) if COHERENCE in root else None
         return {"": with_notes(_block(path, root[IMAGE]), notes, coherence)}
     if "multiscales" in attrs.get("ome", attrs):
@@ -35,6 +39,11 @@ def inspect(path: Path) -> dict[str, Stored]:
     arrays = {n: a for n, a in root.members(max_depth=None) if isinstance(a, zarr.Array)}
     blocks = {n: _block(path, a) for n, a in sorted(arrays.items()) if a.dtype.kind in "buifc"}
     return {name: Stored((block,)) for name, block in join_parts(blocks).items()}
+
+
+def count_chunks(path: Path) -> int:
+    """Count the stored chunks along time. Zarr itself reads one that a copy has lost as zeros."""
+    return sum(name.isdigit() for name in os.listdir(path / IMAGE))  # noqa: PTH208
 
 
 def create_group(path: Path, grid: Grid, notes: dict[str, Any]) -> zarr.Group:

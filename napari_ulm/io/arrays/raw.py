@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from napari_ulm.data.grid import Array
-from napari_ulm.io.arrays.stored import Block, Key
+from napari_ulm.io.arrays.stored import Block, Key, by_rows
 from napari_ulm.io.failures import require_bytes
 
 Order = Literal["C", "F"]
@@ -18,7 +18,9 @@ def raw_block(
     path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any], order: Order = "C"
 ) -> Block:
     require_bytes(path, offset + math.prod(shape) * dtype.itemsize, path.stat().st_size)
-    return Block(path, partial(_read, path, offset, shape, dtype, order), shape, dtype)
+    return Block(
+        path, partial(_read, path, offset, shape, dtype, order), shape, dtype, by_rows(shape, order)
+    )
 
 
 def _read(

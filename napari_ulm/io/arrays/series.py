@@ -1,5 +1,6 @@
 """From stored blocks in any axis order to lazy frames (t, z, [y,] x)."""
 
+import math
 from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
@@ -8,10 +9,11 @@ import numpy as np
 
 from napari_ulm.data.errors import UlmError
 from napari_ulm.data.frames import Blocks, Frames
-from napari_ulm.data.grid import Array
+from napari_ulm.data.grid import MAX_CELLS, Array
 from napari_ulm.io.arrays.stored import Block
 from napari_ulm.io.failures import reading
 
+MAX_FRAMES = 20_000_000
 # Frames that are decoded together are kept together, unless the chunks are spread over more.
 _KEPT_VOXELS = 2**26
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
@@ -60,6 +62,11 @@ class Series:
         self.edges = [0, *accumulate(block.shape[self._time] for block in blocks)]
         self.shape = (self.edges[-1], *(s.stop - s.start for s in self.window.values()))
         self.dtype = np.result_type(*{block.dtype for block in blocks}).newbyteorder("=")
+        if self.shape[0] > MAX_FRAMES or math.prod(self.shape[1:]) > MAX_CELLS:
+            raise UlmError(
+                f"{first.path.name} claims shape {self.shape}, over the limit of {MAX_FRAMES:,} "
+                f"frames of {MAX_CELLS:,} pixels; check the file and its axes."
+            )
         if sizes.get("c", 1) not in (1, 3, 4):
             raise UlmError(
                 f"{first.path.name} has {sizes['c']} channels, which are neither grey nor colour; "
@@ -94,7 +101,7 @@ class Series:
         frames = block.chunk[self._time]
         if block.chunk == block.shape:
             return max(frames, 1)
-        return min(frames, max(1, _KEPT_VOXELS // int(np.prod(self.shape[1:]))))
+        return min(frames, max(1, _KEPT_VOXELS // math.prod(self.shape[1:])))
 
     def _read(self, block: Block, time: slice) -> Array:
         key = tuple({**self.window, "t": time}.get(a, slice(None)) for a in self._labels)

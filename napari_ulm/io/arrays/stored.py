@@ -67,6 +67,8 @@ class Stored:
     notes: Mapping[str, Any] = field(default_factory=dict)
     rest: tuple[Path, ...] = ()
     name: str = ""
+    gaps: tuple[int, ...] = ()
+    """The blocks before which a file is missing."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -76,7 +78,7 @@ class Stored:
     def may_be_recording(self) -> bool:
         if self.notes:
             return "frame_rate" in self.notes
-        return "t" in self.axes if self.axes else sum(n > 1 for n in self.shape) >= 3
+        return "t" in self.axes if self.axes else sum(n > 1 for n in self.shape) in (3, 4)
 
     @property
     def may_be_map(self) -> bool:
@@ -97,6 +99,12 @@ def with_notes(block: Block, notes: Mapping[str, Any], coherence: Block | None) 
         (coherence,) if coherence else (),
         notes,
     )
+
+
+def by_rows(shape: tuple[int, ...], order: str = "C") -> tuple[int, ...]:
+    """Return the `chunk` of uncompressed values: a row is as quick to fetch as one of its values."""
+    ones = (1,) * (len(shape) - 1)
+    return (*ones, *shape[-1:]) if order == "C" else (*shape[:1], *ones)
 
 
 def positive(value: Any) -> float | None:

@@ -16,7 +16,7 @@ from napari_ulm.io.mat.settings import geometry, open_mat
 
 _FRAMES_AT_ONCE = 32
 # A file with a video's suffix could be a playlist, which FFmpeg would follow to other places.
-_CONTAINERS = {"format_whitelist": "avi,mov,mp4,matroska,webm"}
+_CONTAINERS = {"format_whitelist": "avi,mov,mp4"}
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import deflate
 import numpy as np
+from imagecodecs import deflate_decode
 
 from napari_ulm.data.grid import Array
 from napari_ulm.io.arrays.stored import Block, Key, to_complex
@@ -53,7 +53,11 @@ class _Element:
     def content(self) -> Any:
         stored = np.memmap(self.path, np.uint8, "r", self.start, self.stop - self.start)
         # libdeflate is over twice as quick as zlib, and inflating is most of a block's load time.
-        return deflate.zlib_decompress(stored[8:], self.size) if self.compressed else stored
+        return (
+            deflate_decode(stored[8:], out=np.empty(self.size, np.uint8))
+            if self.compressed
+            else stored
+        )
 
     def fields(self, content: Any) -> Iterator[tuple[int, memoryview]]:
         """Yield the type and the bytes of the flags, the shape, the name and each part."""

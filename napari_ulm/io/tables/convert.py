@@ -39,7 +39,7 @@ def stated_first_frame(stored: StoredTable, name: str) -> int:
 def numbers(path: Path, stored: StoredTable, name: str) -> Array:
     """Return a column as finite floats, or refuse it and name the row that is not one."""
     column = stored.table[name]
-    values: Array = _parsed(column, stored.decimal).to_numpy(float, na_value=np.nan)
+    values = _floats(column, stored.decimal)
     if not (finite := np.isfinite(values)).all():
         row = int(finite.argmin())
         held = "NaN or nothing" if pd.isna(column.iloc[row]) else repr(str(column.iloc[row]))
@@ -69,7 +69,7 @@ def track_numbers(path: Path, stored: StoredTable, name: str) -> Array:
     column = stored.table[name]
     if column.dtype.kind == "i":
         return column.to_numpy(np.int64)
-    if column.notna().all() and _parsed(column, stored.decimal).isna().any():
+    if column.notna().all() and np.isnan(_floats(column, stored.decimal)).any():
         return np.asarray(pd.factorize(column.astype("string").str.strip())[0])
     values = numbers(path, stored, name)
     return np.asarray(pd.factorize(values)[0]) if (values % 1).any() else values.astype(np.int64)
@@ -92,25 +92,21 @@ def other_columns(
     by_name = {name: role for role, name in roles.items()}
     for name in table.columns:
         role, column = by_name.get(name), table[name]
-        numeric = column.dtype.kind in "iuf"
-        if (
-            role in VELOCITIES
-            and numeric
-            and (unit := _velocity_unit(stored, name, spacing.get(role[1])))
-        ):
-            kept[role] = column.to_numpy(float) * unit
-        elif role == "score" and numeric:
-            kept[role] = column.to_numpy(float)
-        elif role in (None, "score", *VELOCITIES) and not _is_filler(column):
+
+        if role in VELOCITIES and (unit := _velocity_unit(stored, name, spacing.get(role[1]))):
+            kept[role] = _floats(column, stored.decimal) * unit
+        elif role == "score":
+            kept[role] = _floats(column, stored.decimal)
+        elif role in (None, *VELOCITIES) and not _is_filler(column):
             # A leftover `y` would pass for elevation, and a `vz` of unknown unit for mm/s.
             kept[f"file_{name}" if name in ROLES and name != "time" else name] = column.array
     return kept
 
 
-def _parsed(column: "pd.Series[Any]", decimal: str) -> "pd.Series[Any]":
-    """Return a column as numbers, also where a spreadsheet has padded them or grouped digits."""
+def _floats(column: "pd.Series[Any]", decimal: str) -> Array:
+    """Return a column as floats, also where its digits are padded or grouped; text becomes NaN."""
     if column.dtype.kind in "iuf":
-        return column
+        return column.to_numpy(float, na_value=np.nan)
     other = "," if decimal == "." else "."
     separator = f"[{other}' \u00a0\u202f]"
     text = column.astype("string").str.strip().str.replace("−", "-")
@@ -118,7 +114,8 @@ def _parsed(column: "pd.Series[Any]", decimal: str) -> "pd.Series[Any]":
     text = text.mask(grouped, text.str.replace(separator, "", regex=True))
     text = text.mask(text.str.contains(other, regex=False, na=False)).str.replace(",", ".")
     # to_numeric only tells which cells are numbers: it rounds their last digit.
-    return text.where(pd.to_numeric(text, errors="coerce").notna()).astype("Float64")
+    exact = text.where(pd.to_numeric(text, errors="coerce").notna()).astype("Float64")
+    return exact.to_numpy(float, na_value=np.nan)
 
 
 def _velocity_unit(stored: StoredTable, name: str, spacing: float | None) -> float | None:

@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
-from charset_normalizer import from_bytes
+from bs4 import UnicodeDammit
 
 from napari_ulm.data.errors import UlmError
 from napari_ulm.io.atomic import replacing
@@ -22,13 +22,13 @@ from napari_ulm.io.tables.layout import Layout, find_layout
 from napari_ulm.io.tables.stored import StoredTable
 
 _SAMPLE_LINES = 120
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_ENCODINGS = ["utf-8", "windows-1252"]
 # A spreadsheet runs or converts text that starts with anything but a letter, and a few words.
 _UNSAFE = r"(?i)^(?:[^a-z]|(?:true|false)$|[a-z]{3,9}[-/ .]?[0-9]{1,4}$)"
 
 
 def read(path: Path) -> StoredTable:
-    text = str(from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1.0).best())
+    text = UnicodeDammit(path.read_bytes(), user_encodings=_ENCODINGS).unicode_markup or ""
     head = io.StringIO(text[: 2**16], newline="").readlines()
     lines = head[:_SAMPLE_LINES] if len(text) <= 2**16 else head[:-1][:_SAMPLE_LINES]
     layout = find_layout(lines)
@@ -52,6 +52,9 @@ def read(path: Path) -> StoredTable:
         table[name] = table[name].str.removeprefix("'")
     if notes:
         table.columns = pd.Index([name.removeprefix("'") for name in table.columns])
+    else:
+        for name in table.select_dtypes("string").columns:
+            table[name] = table[name].str.strip()
     return StoredTable(table, notes=notes, decimal=layout.decimal)
 
 
@@ -138,14 +141,15 @@ def _squared(path: Path, body: str, layout: Layout) -> str:
     reader = csv.reader(io.StringIO(body, newline=""), delimiter=layout.delimiter)
     short = False
     for row in reader:
-        if any(cell.strip() for cell in row[width:]) and not row[0].startswith("#"):
+        if not "".join(row).strip() or (row[0].startswith("#") and len(row) != width):
+            continue
+        if "".join(row[width:]).strip():
             raise UlmError(
                 f"Line {layout.skipped + reader.line_num} of {path.name} has {len(row)} cells, "
                 f"but the table has {width} columns; check its delimiters and decimal commas."
             )
-        if kept := "".join(row).strip() and not row[0].startswith("#"):
-            writer.writerow((row + [""] * width)[:width])
-        short = bool(kept) and len(row) < width
+        writer.writerow((row + [""] * width)[:width])
+        short = len(row) < width
     if short and not body.endswith(("\n", "\r")):
         raise damaged(path, "its last line is cut short")
     return out.getvalue()

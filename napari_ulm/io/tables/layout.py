@@ -4,6 +4,8 @@ import csv
 import re
 from dataclasses import dataclass
 
+from napari_ulm.io.units import is_unit
+
 _NUMBER = re.compile(r"[-+−]?(\d[\d.,' \u00a0\u202f]*|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.I)
 _GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}([.,]\d{3})+")
 _FEWEST_COLUMNS = 3
@@ -37,16 +39,20 @@ def find_layout(lines: list[str]) -> Layout | None:
         header = max(above, key=lambda i: (len(rows[i]) == width, _distinct_names(rows[i]), i))
         names = rows[header]
         start = next((i for i in range(header + 1, start) if _numbers(rows[i])), start)
+        for row in rows[header + 1 : start]:  # Units may have a row of their own.
+            units = [cell.strip("[]()") for cell in row] + [""] * len(names)
+            names = [f"{n} [{u}]" if is_unit(u) else n for n, u in zip(names, units, strict=False)]
     elif data:
         names = []
     else:
         return None
-    names = names + [""] * (width - len(names))
+    if not names or (data and not any(rows[start][len(names) :])):
+        names = names + [""] * (width - len(names))
     return Layout(delimiter, _unique(names), start, _decimal(rows[start:], delimiter))
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
-    line = " ".join(line.split()) if delimiter == " " else line
+    line = " ".join(line.lstrip("#%").split()) if delimiter == " " else line
     row = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
     return [cell.strip() for cell in row]
 

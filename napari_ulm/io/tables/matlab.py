@@ -34,15 +34,18 @@ _WIDTHS = range(3, 17)
 _OWN = "points"
 
 
-def tables(path: Path) -> dict[str, StoredTable]:
+def tables(path: Path, known_only: bool) -> dict[str, StoredTable]:
+    """With `known_only`, no other variable is loaded: a cell may hold gigabytes of images."""
     file = open_mat(path)
     if KEY in file.variables:
         return {"": _own(file)}
     known = geometry(file)
-    found = {name: _describe(name, rows, known) for name, rows in _matrices(file)}
+    familiar = [name for name in file.variables if _whole_name(name) in _LAYOUTS]
+    names = familiar if familiar or known_only else list(file.variables)
+    found = {name: _describe(name, rows, known) for name, rows in _matrices(file, names)}
     if not found:
         raise OtherKind(f"{path.name} holds no points or tracks: it has no matrix or cell of them.")
-    return {name: stored for name, stored in found.items() if stored.columns} or found
+    return found
 
 
 def write(path: Path, table: pd.DataFrame, notes: dict[str, Any]) -> None:
@@ -81,14 +84,19 @@ def _own(file: MatFile) -> StoredTable:
     return StoredTable(pd.DataFrame(columns), first_frame=1, notes=notes)
 
 
-def _matrices(file: MatFile) -> Iterator[tuple[str, pd.DataFrame]]:
+def _whole_name(name: str) -> str:
+    """PALA cuts Track_tot into three, to keep each part under the size limit of v6."""
+    return re.sub(r"^(Track_tot)_\d+$", r"\1", name)
+
+
+def _matrices(file: MatFile, names: list[str]) -> Iterator[tuple[str, pd.DataFrame]]:
     """Yield each variable that may be a table, with numbered columns and `track` for a cell."""
     cells: dict[str, list[Any]] = {}
-    for name, variable in sorted(file.variables.items()):
+    for name in sorted(names):
+        variable = file.variables[name]
         shape = variable.shape
         if variable.kind == "cell":
-            # PALA cuts Track_tot into three, to keep each under the size limit of v6.
-            cells.setdefault(re.sub(r"^(Track_tot)_\d+$", r"\1", name), []).extend(file.load(name))
+            cells.setdefault(_whole_name(name), []).extend(file.load(name))
         elif variable.kind == "numeric" and name == "ListPos" and shape[1] == 4:
             rows = np.atleast_3d(file.load(name)).transpose(2, 0, 1)
             frame, bubble = np.nonzero(np.isfinite(rows).all(axis=2))
