@@ -41,7 +41,8 @@ def save_as(dock: Dock) -> None:
 
 
 def _open(dock: Dock, path: str | Path, old: Any) -> None:
-    def add(layer: LayerData) -> None:
+    def add(layer: LayerData | None) -> None:
+        assert layer is not None
         with dock.guarded():
             new = show(dock.viewer, layer)
             if old is not None and old in dock.viewer.layers:
@@ -57,7 +58,7 @@ def _open(dock: Dock, path: str | Path, old: Any) -> None:
         from napari_ulm.gui.opening.dialog import OpenDialog
 
         dialog = OpenDialog(outcome, dock)
-        dialog.accepted.connect(lambda: dialog.layer and add(dialog.layer))
+        dialog.accepted.connect(lambda: add(dialog.layer))
         dialog.finished.connect(dialog.deleteLater)
         dialog.open()
 

@@ -1,13 +1,13 @@
 """Turns a path and the user's answers into a layer. Nothing here touches a widget."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from napari_ulm.data.errors import UlmError
-from napari_ulm.gui.items import Item, Map, Table
+from napari_ulm.gui.items import Item, Table
 from napari_ulm.gui.layers import LayerData, layer_data
 from napari_ulm.gui.opening.memory import Answers, recall
 from napari_ulm.io.arrays.folder import MissingBlock
@@ -76,11 +76,4 @@ def _item(path: Path, entry: Entry, answers: Answers) -> Item:
     if entry.kind == "recording":
         return open_recording(path, variable=entry.variable, **arguments)
     found = read_map(path, variable=entry.variable, **arguments)
-    values = found.array
-    if values.ndim > found.grid.ndim:
-        values = np.linalg.norm(values, axis=-1)
-    elif values.dtype.kind == "c":
-        values = np.abs(values)
-    # Whole numbers without a unit are classes in our own files, but grey levels in anyone else's.
-    classes = values.dtype.kind in "iu" and bool(entry.stored.notes) and not found.unit
-    return Map(values, found.grid, found.unit, found.history, classes or values.dtype.kind == "b")
+    return replace(found, array=np.abs(found.array)) if found.array.dtype.kind == "c" else found

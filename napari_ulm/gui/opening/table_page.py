@@ -74,7 +74,9 @@ class TablePage(Page):
     def picture(self, answers: Answers) -> Picture:
         table = self._stored.table
         sample = replace(self._stored, table=table.iloc[:: len(table) // _ROWS_DRAWN + 1], notes={})
-        filled = answers | {name: answers[name] or 1.0 for name in ("spacing", "frame_rate")}
+        filled: Answers = answers | {
+            name: answers[name] or 1.0 for name in ("spacing", "frame_rate")
+        }
         rows = interpret(self._path, sample, **filled)
         if rows.empty:
             raise UlmError(f"{self._path.name} holds no points; choose another file.")

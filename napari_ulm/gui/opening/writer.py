@@ -3,16 +3,15 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from napari.layers import Layer
 
 from napari_ulm.data.errors import Cancelled, UlmError
 from napari_ulm.data.progress import Progress
 from napari_ulm.data.recording import Recording
-from napari_ulm.gui.items import Item, Map, Table
+from napari_ulm.gui.items import Item, Table
 from napari_ulm.gui.opening.waiting import wait_for
 from napari_ulm.gui.sources import item_of
-from napari_ulm.io.maps import write_map
+from napari_ulm.io.maps import Map, write_map
 from napari_ulm.io.points import write_points
 from napari_ulm.io.recordings import write_recording
 
@@ -44,6 +43,6 @@ def save_item(item: Item, path: Path, progress: Progress) -> None:
         rows.attrs["frame_rate"] = item.frame_rate
         write_points(rows, path)
     elif isinstance(item, Map):
-        write_map(np.asarray(item.values), item.grid, path, unit=item.unit, history=item.history)
+        write_map(item.array, item.grid, path, name=item.name, unit=item.unit, history=item.history)
     else:
         write_map(item.at(len(item) - 1), item.grid, path, unit="probability", history=item.history)

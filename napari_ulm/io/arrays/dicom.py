@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 import pydicom
-from pydicom.pixels import iter_pixels
+from pydicom.pixels.processing import apply_color_lut
+from pydicom.pixels.utils import get_expected_length, iter_pixels
 
 from napari_ulm.data.errors import UlmError
 from napari_ulm.data.grid import Array
@@ -50,14 +51,14 @@ def _require_all_frames(path: Path, header: Any, frames: int) -> None:
                 raise damaged(path, "its frames do not end")
     elif not syntax.is_deflated:
         start = header.get_item(_PIXELS, keep_deferred=True).value_tell
-        require_bytes(path, start + pydicom.pixels.utils.get_expected_length(header), length)
+        require_bytes(path, start + get_expected_length(header), length)
 
 
 def _read(path: Path, frames: int, key: Key) -> Array:
     header = pydicom.Dataset()
     values = np.stack(list(iter_pixels(path, indices=range(frames)[key[0]], ds_out=header)))
     if header.PhotometricInterpretation == "PALETTE COLOR":
-        values = pydicom.pixels.apply_color_lut(values, pydicom.dcmread(path, defer_size=2**18))
+        values = apply_color_lut(values, pydicom.dcmread(path, defer_size=2**18))
     elif header.PhotometricInterpretation == "MONOCHROME1":  # Its lowest value is white.
         values = (2**header.BitsStored - 1 if values.dtype.kind == "u" else -1) - values
     return values[(slice(None), *key[1:])]

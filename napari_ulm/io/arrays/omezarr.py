@@ -97,8 +97,12 @@ def _image(path: Path, root: Any, image: dict[str, Any]) -> Stored:
     for move in (m for part in (finest, image) for m in part.get("coordinateTransformations", ())):
         factor = np.array(move.get("scale", 1.0))
         scale, shift = scale * factor, shift * factor + np.array(move.get("translation", 0.0))
-    described = [a if isinstance(a, dict) else {"name": a} for a in image.get("axes", "tczyx")]
-    letters = [{"time": "t", "channel": "c"}.get(a.get("type", ""), a["name"]) for a in described]
+    described: list[Any] = [
+        a if isinstance(a, dict) else {"name": a} for a in image.get("axes", "tczyx")
+    ]
+    letters: list[Any] = [
+        {"time": "t", "channel": "c"}.get(a.get("type", ""), a["name"]) for a in described
+    ]
     if "y" in letters and dict(zip(letters, block.shape, strict=True)).get("z", 1) == 1:
         letters = [{"z": "", "y": "z"}.get(a, a) for a in letters]
     spacing, origin, rate = {}, {}, None
@@ -107,7 +111,7 @@ def _image(path: Path, root: Any, image: dict[str, Any]) -> Stored:
             rate = float(1 / (step * seconds))
         elif letter and (mm := mm_per(axis.get("unit"))) and math.isfinite(step):
             spacing[letter], origin[letter] = float(step * mm), float(start * mm)
-    for axis in reversed([i for i, letter in enumerate(letters) if not letter]):
-        block = block.taking(axis, 0)
+    for flat in reversed([i for i, letter in enumerate(letters) if not letter]):
+        block = block.taking(flat, 0)
     axes = "".join(letters) if set(letters) <= {"", *"tczyx"} else None
     return Stored((block,), axes, spacing, origin, rate)

@@ -102,7 +102,7 @@ def with_notes(block: Block, notes: Mapping[str, Any], coherence: Block | None) 
 
 
 def by_rows(shape: tuple[int, ...], order: str = "C") -> tuple[int, ...]:
-    """Return the `chunk` of uncompressed values: a row is as quick to fetch as one of its values."""
+    """Return the `chunk` of uncompressed values: a row is as quick to fetch as one value."""
     ones = (1,) * (len(shape) - 1)
     return (*ones, *shape[-1:]) if order == "C" else (*shape[:1], *ones)
 

@@ -89,7 +89,7 @@ def _read(path: Path, pages: Array, page_shape: tuple[int, ...], key: Key) -> Ar
     wanted = np.asarray(pages[key[: pages.ndim]])
     with tifffile.TiffFile(path) as file:
         values = file.asarray(key=wanted.ravel().tolist()).reshape(wanted.shape + page_shape)
-    return values[(..., *key[pages.ndim :])]
+    return values[(slice(None),) * pages.ndim + key[pages.ndim :]]
 
 
 def _scale(file: Any) -> tuple[dict[str, float], dict[str, float], float | None]:

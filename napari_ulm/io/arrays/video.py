@@ -47,7 +47,7 @@ def _index(path: Path) -> _Index:
         if not video.streams.video:
             raise OtherKind(f"{path.name} holds no video; choose another file.")
         stream = video.streams.video[0]
-        packets = [
+        packets: list[Any] = [
             (p.pts, p.dts, p.is_keyframe, p.is_corrupt, p.is_discard)
             for p in video.demux(stream)
             if p.size

@@ -53,7 +53,7 @@ def geometry(file: MatFile) -> Geometry:
                     values = _values(open_mat(sequence), _NAMES) | values
     rate, frequency = (_first(values, names) for names in (_RATES, _FREQUENCIES))
     wavelength = frequency and _SOUND_MM_PER_US / frequency
-    if wavelength and np.size(values.get("PData.PDelta")) == 3:
+    if wavelength and np.size(values.get("PData.PDelta", ())) == 3:
         delta, origin = (
             _by_axis(values.get(f"PData.{n}"), wavelength) for n in ("PDelta", "Origin")
         )

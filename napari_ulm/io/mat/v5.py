@@ -51,13 +51,11 @@ class _Element:
     compressed: bool
 
     def content(self) -> Any:
-        stored = np.memmap(self.path, np.uint8, "r", self.start, self.stop - self.start)
-        # libdeflate is over twice as quick as zlib, and inflating is most of a block's load time.
-        return (
-            deflate_decode(stored[8:], out=np.empty(self.size, np.uint8))
-            if self.compressed
-            else stored
-        )
+        stored: Any = np.memmap(self.path, np.uint8, "r", self.start, self.stop - self.start)
+        if not self.compressed:
+            return stored
+        # libdeflate is about twice as quick as zlib, and inflating is most of a block's load time.
+        return deflate_decode(stored[8:], out=np.empty(self.size, np.uint8).data)
 
     def fields(self, content: Any) -> Iterator[tuple[int, memoryview]]:
         """Yield the type and the bytes of the flags, the shape, the name and each part."""
@@ -106,7 +104,7 @@ class Mat5:
             return self.block(name).whole()
         from scipy.io import loadmat
 
-        alone = io.BytesIO(self._header + bytes(self._elements[name].content()))
+        alone: Any = io.BytesIO(self._header + bytes(self._elements[name].content()))
         return _plain(loadmat(alone)[name])
 
     def blocks_within(self, name: str) -> dict[str, Block]:

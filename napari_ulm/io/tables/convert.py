@@ -86,9 +86,10 @@ def one_row_a_frame(table: pd.DataFrame, exact: Array) -> pd.DataFrame:
 
 def other_columns(
     stored: StoredTable, roles: Mapping[str, str], spacing: Mapping[str, float]
-) -> dict[str, Array | pd.api.extensions.ExtensionArray]:
+) -> dict[str, Any]:
     """Return the score, the velocities in mm/s, and every column that has no role."""
-    table, kept = stored.table, {}
+    table = stored.table
+    kept: dict[str, Any] = {}
     by_name = {name: role for role, name in roles.items()}
     for name in table.columns:
         role, column = by_name.get(name), table[name]

@@ -90,7 +90,7 @@ def appending(path: Path) -> Iterator[Callable[[pd.DataFrame, dict[str, Any]], N
 
 def _start(path: Path, header: list[str], words: Iterable["pd.Series[str]"]) -> None:
     # Without the mark, Excel misreads any letter beyond ASCII.
-    plain = all("".join(text).isascii() for text in [header, *(w.dropna().unique() for w in words)])
+    plain = "".join([*header, *(text for w in words for text in w.dropna().unique())]).isascii()
     with path.open("w", encoding="utf-8" if plain else "utf-8-sig", newline="") as file:
         csv.writer(file, lineterminator="\n").writerow(header)
 
