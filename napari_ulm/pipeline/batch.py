@@ -25,6 +25,8 @@ REPORT = "report.json"
 # The share of a recording's time that goes to finding its bubbles.
 FINDING = 0.9
 
+Action = Callable[[], None]
+
 
 @dataclass
 class Outcome:
@@ -56,10 +58,10 @@ def run_batch(
         raise UlmError(f"The output is inside the input {inputs[0].name}; choose another folder.")
     outcomes = [Outcome(p, output / name) for p, name in zip(paths, _names(paths), strict=True)]
     with _claimed(output, settings), workers_at(scheduler) as workers:
-        queue: deque[Callable[[], None]] = deque()
+        queue: deque[Action] = deque()
         for index, outcome in enumerate(outcomes):
             share = part(progress, index / len(paths), (index + 1) / len(paths))
-            conclude = partial(_report, outcome, outcomes, output, report)
+            conclude: Action = partial(_report, outcome, outcomes, output, report)
             # A cluster works ahead, on the next recordings too, while results are taken in order.
             for action in chain(_actions(outcome, settings, workers, share), [conclude]):
                 queue.append(action)
@@ -73,7 +75,7 @@ def run_batch(
 
 def _actions(
     outcome: Outcome, settings: Settings, workers: Workers, progress: Progress
-) -> Iterator[Callable[[], None]]:
+) -> Iterator[Action]:
     """Start a recording's parts one by one; yield what has to be done in turn with each."""
 
     def save(span: Span, pending: Pending) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from napari_ulm import __version__
 from napari_ulm.data.errors import UlmError
 from napari_ulm.data.progress import Progress, tracked
 from napari_ulm.io.atomic import replacing
@@ -58,6 +59,8 @@ class Job:
                 f"{folder} holds something other than the results of this recording as it is now; "
                 "move or delete it, or choose another output folder."
             )
+        if not self.finished:
+            self._require_same_tools()
         # Parts of an input that has changed, or of other settings, are never used.
         for other in self._work.glob("*"):
             if self.finished or other.name != self._key:
@@ -68,14 +71,17 @@ class Job:
         return [] if self.finished else [s for s in self.spans if not self._file(s).exists()]
 
     def save(self, span: Span, part: Part) -> None:
-        if encode({"": part.points.attrs["history"][:-1]}) != encode({"": self.chain.history}):
+        attrs: Any = part.points.attrs
+        expected = {"history": self.chain.history, "version": __version__}
+        *history, localized = attrs["history"]
+        if encode({"history": history, "version": localized["version"]}) != encode(expected):
             raise UlmError(
                 "A worker has another version of napari-ulm, the model or the recording; "
                 "give every machine the same."
             )
         with replacing(self._file(span)) as draft:
             table = part.points.to_records(index=False)
-            np.savez(draft, points=table, power=part.power, attrs=encode(part.points.attrs))
+            np.savez(draft, points=table, power=part.power, attrs=encode(attrs))
 
     def finish(self, progress: Progress) -> dict[str, Any]:
         """Link and map the saved parts unless that has been done; return the results' record."""
@@ -114,6 +120,7 @@ class Job:
         record = {
             "recording": self.path,
             "key": self._key,
+            "tools": self._tools(),
             "method": method_of(self.chain.settings),
         }
         with replacing(folder / RECORD) as draft:
@@ -123,9 +130,27 @@ class Job:
         for span in tracked(self.spans, progress):
             with reading(file := self._file(span)), np.load(file) as saved:
                 points = pd.DataFrame(saved["points"])
-                points.attrs = checked_notes(file, json.loads(str(saved["attrs"])))
+                attrs: Any = checked_notes(file, json.loads(str(saved["attrs"])))
+                points.attrs = attrs
                 part = Part(span[1], points, saved["power"])
             yield part
+
+    def _tools(self) -> dict[str, Any]:
+        """Return what settings do not pin down: the version, and the weights behind a name."""
+        enhanced = self.chain.history != self.chain.filtered.history
+        weights = self.chain.history[-1]["weights"] if enhanced else None
+        return {"version": __version__, "ndim": self.chain.filtered.grid.ndim, "weights": weights}
+
+    def _require_same_tools(self) -> None:
+        ours = self._tools()
+        others = (
+            read_record(file.parent)["tools"] for file in self.folder.parent.glob(f"*/{RECORD}")
+        )
+        if next((tools for tools in others if tools["ndim"] == ours["ndim"]), ours) != ours:
+            raise UlmError(
+                f"{self.folder.parent} holds results of another version of napari-ulm or of the "
+                "model; choose another output folder."
+            )
 
     def _file(self, span: Span) -> Path:
         return self._work / self._key / f"{span[0]}-{span[1]}.npz"

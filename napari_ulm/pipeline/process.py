@@ -77,6 +77,7 @@ def _finished_tracks(
     tracks are simply linked again with those that follow.
     """
     options = settings["link"]
+    min_length = options.pop("min_length")
     # Each pass of gap closing depends on the shorter ones, a few frames further on.
     unsettled = (options["max_gap"] + 1) ** 2
     waiting: list[pd.DataFrame] = []
@@ -87,14 +88,14 @@ def _finished_tracks(
         # Waiting for twice what is carried keeps time linear when a bubble never leaves.
         if not last and sum(map(len, waiting)) < max(POINTS_AT_ONCE, 2 * carried):
             continue
-        tracks = link(_joined(waiting), rec.frame_rate, **options | {"min_length": 1})
-        tracks.attrs["history"][-1]["min_length"] = options["min_length"]
+        tracks = link(_joined(waiting), rec.frame_rate, min_length=1, **options)
+        tracks.attrs["history"][-1]["min_length"] = min_length
         track = tracks["track"].to_numpy()
         length = np.bincount(track)
         ended = last | (tracks["frame"].to_numpy()[length.cumsum() - 1] < found.stop - unsettled)
         waiting = [tracks[~ended[track]].drop(columns="track")]
         carried = len(waiting[0])
-        kept = ended & (length >= options["min_length"])
+        kept = ended & (length >= min_length)
         number = numbered + kept.cumsum() - 1
         numbered += int(kept.sum())
         yield tracks.assign(track=number[track])[kept[track]]

@@ -25,7 +25,7 @@ def read_settings(path: str | Path) -> Settings:
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         if not document:
             raise UlmError("It holds no settings; choose another file.")
-        if (version := document.pop("version", VERSION)) != VERSION:
+        if (version := document.pop("version", VERSION)) not in (VERSION, str(VERSION)):
             raise UlmError(f"Its version is {version!r}, not {VERSION}; update napari-ulm.")
         filters = document.pop("filters", None)
         return Settings(filters, **{name: _section(name, s) for name, s in document.items()})

@@ -1,15 +1,15 @@
 """Compiled filters along time. Frames are float32 (t, pixel); a complex pixel counts as two."""
 
 import numpy as np
-from numba import njit
 
 from napari_ulm.data.grid import Array
+from napari_ulm.processing.compiled import kernel
 
 # Pixels filtered together: their state stays in the cache while time runs.
 TILE = 2048
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def subtract_rolling_mean(frames: Array, window: int, first: int, out: Array) -> None:
     """Fill `out` with frames `first:`, each less the mean of the `window` frames nearest to it."""
     for left in range(0, frames.shape[1], TILE):
@@ -31,7 +31,7 @@ def subtract_rolling_mean(frames: Array, window: int, first: int, out: Array) ->
                 result[i] = (frame[i] * np.float64(window) - total[i]) * (1 / window)
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"})
+@kernel
 def filter_sections(frames: Array, sections: Array, backward: bool) -> None:
     """Run second-order sections over `frames` in place, from rest."""
     for left in range(0, frames.shape[1], TILE // 4):
@@ -51,7 +51,7 @@ def filter_sections(frames: Array, sections: Array, backward: bool) -> None:
                     frame[i] = y
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def add_squares(frames: Array, wanted: Array, total: Array) -> None:
     """Add the squares of the `wanted` frames to `total`, which is in double precision."""
     for t in range(len(frames)):

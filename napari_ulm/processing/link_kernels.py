@@ -1,15 +1,15 @@
 """Compiled linking. Points are sorted by frame, and positions are (n, 3) as z, y, x."""
 
 import numpy as np
-from numba import njit
 
 from napari_ulm.data.grid import Array
+from napari_ulm.processing.compiled import kernel
 
 # Distances computed for one pair of frames before the gate is called too wide.
 MAX_WORK = 2 * 10**8
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def link_frames(position: Array, pairs: Array, gate: float, after: Array, before: Array) -> bool:
     """Link the free points of each pair of frames, given as rows (start, stop, start, stop).
 
@@ -128,7 +128,7 @@ def link_frames(position: Array, pairs: Array, gate: float, after: Array, before
     return True
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def follow(after: Array, before: Array, min_length: int, rows: Array, track: Array) -> int:
     """List the rows of each long enough chain in turn, with its number; count them."""
     count = number = 0

@@ -4,14 +4,9 @@ They share one file because numba's cache does not notice a change in a kernel o
 """
 
 import numpy as np
-from numba import njit
 
 from napari_ulm.data.grid import Array
-
-_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
-kernel = njit(cache=True, nogil=True, **_OPTIONS)
-# Only kernels call these, which spares the time to compile a way in from Python.
-inner = njit(no_cpython_wrapper=True, **_OPTIONS)
+from napari_ulm.processing.compiled import inner, kernel
 
 # Columns of the result, after frame, z, y and x. An area of 0 marks a row to be dropped.
 SCORE, HEIGHT, AREA, COLUMNS = 4, 5, 6, 7
@@ -347,7 +342,7 @@ def locate(
         for i in range(count):
             rest[i, 0] = t
             # A bubble midway between pixels ties too; a true plateau keeps its centre.
-            if rest[i, AREA] <= (8 if image.shape[1] > 1 else 4):
+            if rest[i, AREA] <= (8 if frames.shape[2] > 1 else 4):
                 z, y, x = int(rest[i, 1]), int(rest[i, 2]), int(rest[i, 3])
                 if gaussian is None:
                     _radial_symmetry(image, z, y, x, size, width, rest, i)

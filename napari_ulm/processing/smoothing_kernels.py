@@ -1,12 +1,12 @@
 """The compiled loop of `smoothing.smooth_tracks`."""
 
 import numpy as np
-from numba import njit
 
 from napari_ulm.data.grid import Array
+from napari_ulm.processing.compiled import kernel
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def fit_lines(edges: Array, frame: Array, value: Array, window: int, out: Array) -> None:
     """Fit a line to the `window` points nearest to each; `out` gets its value and its slope.
 

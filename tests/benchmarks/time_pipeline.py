@@ -69,8 +69,8 @@ def cases(folder):
 def growth():
     volumes = ["--spacing", "0.3", "--frame-rate", "1000", "--axes", "tzyx", "--contiguous"]
     for title, write, counts, flags in (
-        ("800 × 78 × 118", pala_blocks, (20, 200), ["--contiguous"]),
-        ("256 × 64³", volume_blocks, (3, 30), volumes),
+        ("800 × 78 × 118", pala_blocks, (10, 100), ["--contiguous"]),
+        ("256 × 64³", volume_blocks, (2, 20), volumes),
     ):
         for count in counts:
             with tempfile.TemporaryDirectory() as scratch:

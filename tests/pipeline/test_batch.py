@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -23,6 +24,7 @@ SETTINGS = Settings(
     svd={"remove": 2, "block": 32},
     maps={"refine": 2},
 )
+FIXTURE = Path(__file__).parents[1] / "fixtures" / "results-1"
 RESULTS = ["points.csv", "tracks.csv", "density.tif", "direction.tif", "power_doppler.tif"]
 
 # The command, with small parts, killed outright once it has saved three of them.
@@ -148,8 +150,13 @@ def test_finished_results_and_inputs_are_never_written_over(tmp_path):
         run_batch([tmp_path], out, SETTINGS)
 
 
-def test_version_1_of_the_record_opens():
-    assert read_record(Path(__file__).parents[1] / "fixtures" / "results-1")["tracks"] == 7
+def test_results_of_another_version_are_not_added_to(tmp_path):
+    shutil.copytree(FIXTURE, tmp_path / "out" / "rat")
+    record = read_record(FIXTURE)
+    assert record["tracks"] == 7
+    settings = Settings(**record["method"], recording=SETTINGS["recording"])
+    (outcome,) = run_batch([saved(tmp_path / "a.npy", 40)], tmp_path / "out", settings)
+    assert "another version" in outcome.error
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_local_result(tmp_path, computed):
