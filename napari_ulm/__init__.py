@@ -8,11 +8,13 @@ __version__ = "0.1.0"
 _HOMES = {
     "Annotations": "annotation",
     "Grid": "data.grid",
+    "Probe": "processing.probe",
     "Recording": "data.recording",
     "ResultStore": "io.store",
     "Settings": "pipeline.settings",
     "UlmError": "data.errors",
     "bandpass_filter": "processing.clutter",
+    "beamform": "processing.beamform",
     "enhance_bubbles": "networks.enhance",
     "highpass_filter": "processing.clutter",
     "link": "processing.link",

@@ -17,7 +17,7 @@ from napari_ulm.data.recording import Recording
 from napari_ulm.evaluation.comparisons import LEVELS, MaskComparison, PointComparison, point_curve
 from napari_ulm.evaluation.counts import COLOURS, Counts
 from napari_ulm.evaluation.detections import count_outcomes
-from napari_ulm.gui.compare.pairing import Options, Pairing, outlines_of, pair
+from napari_ulm.gui.compare.pairing import Options, Pairing, baseline_scores, outlines_of, pair
 from napari_ulm.gui.dock import Dock, row
 from napari_ulm.gui.forms import Fold, Form, note
 from napari_ulm.gui.items import Item, Table, VesselMaps, stop_at
@@ -31,7 +31,14 @@ from napari_ulm.io.maps import Map
 OVERLAY, REGION = "TP FP FN", "Region"
 
 # Title: "module of this package:class". Each is built when it is first unfolded.
-SECTIONS: dict[str, str] = {}
+SECTIONS: dict[str, str] = {
+    "Hold-out check, with no truth": "hold_out:HoldOutPanel",
+    "Errors, support and two models": "inspection:InspectionPanel",
+    "Baselines, figures and report": "figures:FiguresPanel",
+    "Bubble scores against λ": "mixing:MixingPanel",
+    "High-pass, SVD and network": "filters:FiltersPanel",
+    "Two label files": "label_files:LabelFilesPanel",
+}
 
 
 class CompareDock(Dock):
@@ -43,7 +50,8 @@ class CompareDock(Dock):
         self.pairing: Pairing | None = None
         self.counts: Counts | None = None
         self.panels: dict[str, Any] = {}
-        self._rescorer = self.new_runner()
+        self._rescorer, self._rivals = self.new_runner(), self.new_runner()
+        self._baselines: dict[str, list[float]] = {}
         self._reference_chosen = False
         self.result = LayerPicker(self, "Result", "The layer to score", _comparable)
         self.reference = LayerPicker(self, "Reference", "The layer taken as true", _comparable)
@@ -53,7 +61,7 @@ class CompareDock(Dock):
         self._cut = QLabel("Threshold", minimumWidth=100)
         self.scores = QLabel(styleSheet="font-weight: bold;", wordWrap=True)
         self.legend, self.remark = QLabel(wordWrap=True), note()
-        self.plot = Plot(self, "Time (s)", "Score")
+        self.plot = Plot(self, "Time (s)", "Score", 210)
         buttons = row(
             self.button("Compare", "Overlay the result on the reference", self.compare, self._pair),
             self.button(
@@ -137,7 +145,7 @@ class CompareDock(Dock):
         self.say("Draw one or more shapes, then press Compare. Delete the layer to score all.")
 
     def _show(self, pairing: Pairing) -> None:
-        self.pairing, comparison = pairing, pairing.comparison
+        self.pairing, comparison, self._baselines = pairing, pairing.comparison, {}
         self.slider.blockSignals(True)
         self.slider.setValue(round(pairing.threshold / comparison.scale * LEVELS))
         self.slider.blockSignals(False)
@@ -150,6 +158,12 @@ class CompareDock(Dock):
                 if space_ndim(layer) == pairing.grid.ndim and _is_vessel_layer(layer):
                     layer.visible = False
         self._rescore(new=True)
+        self._rivals.start("Baselines", partial(baseline_scores, pairing), self._add_baseline)
+
+    def _add_baseline(self, scored: tuple[str, float]) -> None:
+        assert isinstance(self.comparison, MaskComparison)
+        self._baselines.setdefault(f"F1, {scored[0]}", []).append(scored[1])
+        self._draw_curve(self.comparison.curve(self.threshold))
 
     def _mask_overlay(self, pairing: Pairing, comparison: MaskComparison) -> Any:
         self._level = self.threshold
@@ -210,7 +224,9 @@ class CompareDock(Dock):
             return
         time = curve["frame"] / self.pairing.frame_rate
         names = {"F1": "f1", "Precision": "precision", "Recall": "recall"}
-        self.plot.draw({name: (time, curve[key]) for name, key in names.items()}, (0, 1))
+        curves: dict[str, Any] = {name: (time, curve[key]) for name, key in names.items()}
+        curves |= {name: (time[: len(f1)], f1) for name, f1 in self._baselines.items()}
+        self.plot.draw(curves, (0, 1))
 
     def _on_step(self) -> None:
         pairing = self.pairing

@@ -1,0 +1,88 @@
+"""Crops of a recording with its reviewed labels, as each bubble network trains on them."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from napari_ulm.data.errors import UlmError
+from napari_ulm.data.grid import Array
+from napari_ulm.data.progress import Progress, tracked
+from napari_ulm.networks.bubble_models import Loaded
+from napari_ulm.networks.features import HALO, features
+from napari_ulm.networks.muon import Muon
+from napari_ulm.networks.patch_task import Patch, PatchTask
+from napari_ulm.networks.patches import PATCH
+from napari_ulm.networks.reviewed import Reviewed
+from napari_ulm.networks.scene_task import SHAPES, Example, SceneTask
+from napari_ulm.networks.streams import (
+    complex_and_coherence,
+    context,
+    recording_profile,
+    recording_standard,
+)
+from napari_ulm.networks.training import Task
+from napari_ulm.networks.votes import draw_spots
+
+CONTEXT = 7  # frames that the network sees on each side of the reviewed ones
+MOST_VOXELS = 2**26  # held for training; past that, an even sample of the stretches is used
+
+Piece = tuple[Any, Array, Array, Array]
+"""Inputs (t, channel, ...), the reviewed mask (t, ...), and the labels' frames and pixels."""
+
+
+def label_task(model: Loaded, reviewed: Reviewed, info: dict[str, Any], progress: Progress) -> Task:
+    rec, spans = reviewed.rec, reviewed.spans()
+    most = max(MOST_VOXELS // (32 * rec.grid.size), 1)
+    paper = model.info["model"] == "unet4d"
+    standard, profile = (recording_standard(rec), None) if paper else (None, recording_profile(rec))
+    pieces: list[Piece] = []
+    for span in tracked(spans[:: -(-len(spans) // most)], progress):
+        start, stop, _ = context(rec, *span, CONTEXT)
+        first, last, own = context(rec, start, stop, HALO)
+        known = reviewed.known(start, stop)
+        if standard:
+            inputs: Any = standard.channels(*complex_and_coherence(rec, first, last))[own]
+        elif profile:
+            inputs = features(rec.read(first, last), profile, own).half()
+            known = known[:, *[slice(None, None, 2)] * rec.grid.ndim]
+            extra = np.subtract(inputs.shape[2:], known.shape[1:])
+            known = np.pad(known, [(0, 0), *((0, n) for n in extra)])
+        if known.any():
+            pieces.append((inputs, known, *reviewed.bubbles(start, stop)))
+    if not any(len(piece[2]) for piece in pieces):
+        raise UlmError("The reviewed regions hold no bubble to train on; label some first.")
+    # The held-out labels are for the test alone, so each epoch is scored on training crops.
+    if paper:
+        patches = PatchTask(model.network, *[partial(_patch, pieces)] * 2, batch_size=4)
+        return Task("bubbles", model.network, info, patches.loss, patches.score)
+    scenes = SceneTask(model.network, *[partial(_example, pieces)] * 2, batch_size=1)
+    return Task("bubbles", model.network, info, scenes.loss, scenes.score, Muon)
+
+
+def _box(rng: np.random.Generator, known: Array, sides: Array, align: int) -> tuple[slice, ...]:
+    """Return a box of `sides`, or less where `known` is smaller, about a reviewed place."""
+    centre = np.unravel_index(rng.choice(np.flatnonzero(known)), known.shape)
+    sides = np.minimum(sides, known.shape)
+    corner = np.clip(centre - sides // 2, 0, known.shape - sides) // align * align
+    return tuple(map(slice, corner, corner + sides))
+
+
+def _example(pieces: list[Piece], rng: np.random.Generator) -> Example:
+    inputs, known, frame, position = pieces[rng.integers(len(pieces))]
+    sides = np.array(SHAPES[position.shape[1]][0][1:]) // 2
+    _, *box = _box(rng, known, np.array([len(known), *sides]), align=2)
+    position = position - [2 * side.start for side in box]
+    return Example.of(inputs[:, :, *box], frame, position, torch.from_numpy(known[:, *box]))
+
+
+def _patch(pieces: list[Piece], rng: np.random.Generator) -> Patch:
+    inputs, known, frame, position = pieces[rng.integers(len(pieces))]
+    if np.less(known.shape, PATCH).any():
+        raise UlmError(f"The 4D U-Net trains on patches of {PATCH}; use a larger recording.")
+    time, *box = _box(rng, known, np.array(PATCH), align=1)
+    rows = (frame >= time.start) & (frame < time.stop)
+    position = position[rows] - [side.start for side in box]
+    target = draw_spots(frame[rows] - time.start, position, np.ones(len(position)), PATCH)
+    return inputs[time, :, *box], np.where(known[time, *box], target.clip(max=1), np.nan)

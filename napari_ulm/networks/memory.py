@@ -1,0 +1,48 @@
+"""Running a network on the best device, in pieces small enough for its memory."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from napari_ulm.networks.devices import best_device
+
+MOST_VALUES = 2**26  # of one input; the network's own tensors are a few times that
+
+
+class Runner:
+    """Calls `network` on CPU tensors, halving an input that is too large along one of `axes`.
+
+    An output depends on `halo` steps of the input either way, and cuts fall on even steps, so the
+    result is that of one pass. What is still too large for a GPU runs on the CPU.
+    """
+
+    def __init__(self, network: torch.nn.Module, axes: range, halo: int) -> None:
+        self.device = best_device()
+        self.limit = MOST_VALUES
+        self._network, self._axes, self._halo = network, axes, halo
+
+    def __call__(self, x: Tensor) -> Tensor:
+        axis = max(self._axes, key=lambda axis: x.shape[axis])
+        side, halo = x.shape[axis], self._halo
+        middle = side // 4 * 2
+        divisible = middle > halo
+        if x.numel() <= self.limit or not divisible:
+            try:
+                return self._run(x)
+            except RuntimeError as error:
+                # CUDA raises a subclass of its own, and Apple's back end only says so.
+                if self.device.type == "cpu" or "out of memory" not in str(error):
+                    raise
+            self.limit = min(self.limit, x.numel() - 1)
+            if not divisible:
+                self.device = torch.device("cpu")
+                return self._run(x)
+        first = self(x.narrow(axis, 0, middle + halo)).narrow(axis, 0, middle)
+        second = self(x.narrow(axis, middle - halo, side - middle + halo))
+        return torch.cat([first, second.narrow(axis, halo, side - middle)], axis)
+
+    def _run(self, x: Tensor) -> Tensor:
+        network: Callable[[Tensor], Tensor] = self._network.to(self.device)
+        with torch.no_grad():
+            return network(x.to(self.device).float()).cpu()

@@ -1,0 +1,115 @@
+"""A recording streamed through a bubble network in blocks, with the result of one pass."""
+
+from bisect import bisect_right
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from napari_ulm.data.errors import UlmError
+from napari_ulm.data.frames import Blocks
+from napari_ulm.data.grid import Array
+from napari_ulm.data.recording import Recording
+from napari_ulm.networks.bubble_models import Loaded
+from napari_ulm.networks.cellnet import HALO_CELLS, HALO_FRAMES
+from napari_ulm.networks.features import HALO, Profile, features, measure_profile
+from napari_ulm.networks.memory import Runner
+from napari_ulm.networks.patches import PATCH, Standard, blend_patches, patch_starts
+from napari_ulm.networks.votes import draw_votes
+
+BLOCK_VOXELS = 2**24
+BLOCK_FRAMES = (8, 128)
+SAMPLE_VOXELS = 2**22  # in each of three stretches
+
+
+def sample_spans(rec: Recording) -> list[tuple[int, int]]:
+    """Return up to three stretches, spread over the recording, in which to measure it."""
+    length = int(np.clip(SAMPLE_VOXELS // rec.grid.size, 4, 32))
+    if len(rec) <= 3 * length:
+        return [(0, len(rec))]
+    starts = (len(rec) * sixth // 6 - length // 2 for sixth in (1, 3, 5))
+    return [(start, start + length) for start in starts]
+
+
+def recording_profile(rec: Recording) -> Profile:
+    return measure_profile(np.concatenate([rec.read(*span) for span in sample_spans(rec)]))
+
+
+def recording_standard(rec: Recording) -> Standard:
+    parts = [complex_and_coherence(rec, *span) for span in sample_spans(rec)]
+    return Standard.of(*(np.concatenate(part) for part in zip(*parts, strict=True)))
+
+
+def complex_and_coherence(rec: Recording, start: int, stop: int) -> tuple[Array, Array]:
+    if rec.coherence_source is None or rec.dtype.kind != "c":
+        raise UlmError(
+            "The 4D U-Net needs complex volumes with their coherence factor; use the default model."
+        )
+    return rec.read(start, stop), rec.replace(array=rec.coherence_source).read(start, stop)
+
+
+def context(rec: Recording, start: int, stop: int, halo: int) -> tuple[int, int, slice]:
+    """Widen frames `start:stop` by `halo`, but not across a break; say where they are in that."""
+    edges = (0, *rec.breaks, len(rec))
+    run = bisect_right(edges, start)
+    first = max(start - halo, edges[run - 1])
+    return first, min(stop + halo, edges[run]), slice(start - first, stop - first)
+
+
+class Enhancer:
+    """The `read` of an enhanced recording."""
+
+    def __init__(self, rec: Recording, model: Loaded) -> None:
+        self._rec, self._model = rec, model
+        size = int(np.clip(BLOCK_VOXELS // rec.grid.size, *BLOCK_FRAMES))
+        if model.info["model"] == "unet4d":
+            complex_and_coherence(rec, 0, 0)  # refuse at once what cannot be read later
+            size, block = max(size // 4, PATCH[0]), self._from_patches
+            self._run = Runner(model.network, range(1), 0)
+        else:
+            block = self._from_votes
+            self._run = Runner(model.network, range(3, 3 + rec.grid.ndim), HALO_CELLS)
+        self._edges = [0, *(stop for _, stop in rec.chunks(size))]
+        self._blocks = Blocks(block, self._edges)
+        # Features run ahead by the network's reach, so that a block needs few blocks of them.
+        ahead = (t for a, b in rec.runs() for t in (a, *range(a + size + HALO_FRAMES, b, size)))
+        self._feature_edges = [*ahead, len(rec)]
+        keep = 1 + -(-2 * HALO_FRAMES // size)
+        self._features = Blocks(self._feature_block, self._feature_edges, keep)
+
+    def __call__(self, start: int, stop: int) -> Array:
+        return self._blocks(start, stop)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Enhancer, (self._rec, self._model)
+
+    @cached_property
+    def _profile(self) -> Profile:
+        return recording_profile(self._rec)
+
+    @cached_property
+    def _standard(self) -> Standard:
+        return recording_standard(self._rec)
+
+    def _feature_block(self, index: int) -> Array:
+        start, stop = self._feature_edges[index : index + 2]
+        first, last, own = context(self._rec, start, stop, HALO)
+        return features(self._rec.read(first, last), self._profile, own).half().numpy()
+
+    def _from_votes(self, index: int) -> Array:
+        start, stop = self._edges[index : index + 2]
+        first, last, own = context(self._rec, start, stop, HALO_FRAMES)
+        votes = self._run(torch.tensor(self._features(first, last))[None])
+        return draw_votes(votes[0, own], self._rec.grid.shape)
+
+    def _from_patches(self, index: int) -> Array:
+        start, stop = self._edges[index : index + 2]
+        begin, end, _ = context(self._rec, start, stop, len(self._rec))
+        starts = (begin + t for t in patch_starts(end - begin, 0))
+        times = [t for t in starts if start - PATCH[0] < t < stop]
+        first = max(times[0] - 1, begin)  # one more frame, for the first phase step
+        read = complex_and_coherence(self._rec, first, min(times[-1] + PATCH[0], end))
+        channels = self._standard.channels(*read)
+        blended = blend_patches(self._run, channels, [t - first for t in times])
+        return np.ascontiguousarray(blended[start - first : stop - first])

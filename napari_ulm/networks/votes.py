@@ -1,0 +1,86 @@
+"""Between bubble positions and the default network's votes, in both directions.
+
+A bubble's unit mass is shared among the cells around it, and each of them points at it. Drawing
+every vote as a spot then gives one peak a bubble, as high as the network is sure of it.
+"""
+
+from itertools import product
+
+import numba
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from napari_ulm.data.grid import Array
+
+SIGMA = 1.25  # of a drawn spot, in pixels
+REACH = 4
+FAINTEST = 0.003
+GAIN = 1.7  # puts the cut that gives the best F1 on validation scenes at 0.5
+
+
+def vote_targets(frame: Array, position: Array, shape: tuple[int, ...]) -> Tensor:
+    """Return the mass and offset (t, 1 + ndim, *cells) for bubbles at `position`, in pixels.
+
+    `shape` is (t, *cells).
+    """
+    ndim = position.shape[1]
+    corners = np.array(list(product((0, 1), repeat=ndim)))
+    cell = (np.floor((position - 0.5) / 2).astype(int)[:, None] + corners).reshape(-1, ndim)
+    offset = position.repeat(len(corners), axis=0) - (2 * cell + 0.5)
+    share = (1 - np.abs(offset) / 2).prod(axis=1)
+    index = np.column_stack([frame.repeat(len(corners)), cell])
+    rows = np.flatnonzero(((index >= 0) & (index < shape)).all(axis=1))
+    rows = rows[np.argsort(share[rows])]  # so that the nearest bubble's offset is written last
+    target = np.zeros((*shape, 1 + ndim), np.float32)
+    np.add.at(target[..., 0], tuple(index[rows].T), share[rows])
+    target[*index[rows].T, 1:] = offset[rows]
+    return torch.from_numpy(target).movedim(-1, 1)
+
+
+def vote_loss(votes: Tensor, target: Tensor, weight: Tensor) -> Tensor:
+    """Return the summed loss of votes (t, 1 + ndim, *cells); `weight` broadcasts to (t, *cells)."""
+    votes, target = votes.movedim(1, -1), target.movedim(1, -1)
+    mass = target[..., 0].clamp(max=1)
+    loss = F.binary_cross_entropy_with_logits(votes[..., 0], mass, weight, reduction="sum")
+    near = mass > 0
+    miss = F.smooth_l1_loss(votes[near][:, 1:], target[near][:, 1:], reduction="none", beta=0.1)
+    return loss + 0.4 * (miss.sum(1) * mass[near].sqrt() * weight.expand_as(mass)[near]).sum()
+
+
+def draw_votes(votes: Tensor, shape: tuple[int, ...]) -> Array:
+    """Return frames (t, *shape) in 0..1 from votes (t, 1 + ndim, *cells)."""
+    mass = votes[:, 0].sigmoid().numpy() - np.float32(FAINTEST)
+    frame, *cell = where = np.nonzero(mass > 0)
+    offset = votes[:, 1:].movedim(1, -1).numpy()[where].clip(-3, 3)
+    position = 2 * np.column_stack(cell) + 0.5 + offset
+    drawn = draw_spots(frame, position, mass[where] * GAIN, (len(votes), *shape))
+    return np.asarray(np.tanh(drawn, out=drawn))
+
+
+def draw_spots(frame: Array, position: Array, height: Array, shape: tuple[int, ...]) -> Array:
+    """Return frames of `shape` with a Gaussian spot at each position, in pixels."""
+    missing = 4 - len(shape)  # an image is drawn as a volume of one slice
+    drawn = np.zeros((shape[0], *[1] * missing, *shape[1:]), np.float32)
+    position = np.ascontiguousarray(np.pad(position, [(0, 0), (missing, 0)]), float)
+    _add_spots(drawn, np.ascontiguousarray(frame), position, height.astype(np.float32))
+    return drawn.reshape(shape)
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _add_spots(drawn: Array, frame: Array, position: Array, mass: Array) -> None:
+    bell = np.empty((3, 2 * REACH + 1), np.float32)
+    low, count = np.empty(3, np.int64), np.empty(3, np.int64)
+    for n in range(len(mass)):
+        for axis in range(3):
+            centre = position[n, axis]
+            low[axis] = max(round(centre) - REACH, 0)
+            count[axis] = min(round(centre) + REACH + 1, drawn.shape[axis + 1]) - low[axis]
+            for i in range(count[axis]):
+                bell[axis, i] = np.exp(-0.5 * ((low[axis] + i - centre) / SIGMA) ** 2)
+        for i in range(count[0]):
+            for j in range(count[1]):
+                height = mass[n] * bell[0, i] * bell[1, j]
+                for k in range(count[2]):
+                    drawn[frame[n], low[0] + i, low[1] + j, low[2] + k] += height * bell[2, k]
