@@ -108,7 +108,7 @@ def interpret(
     if "track" in roles:
         found["track"] = convert.track_numbers(path, stored, roles["track"])
     found |= convert.other_columns(stored, roles, dict(zip(space, grid.spacing, strict=True)))
-    table = pd.DataFrame(found, copy=False)
+    table = pd.DataFrame(found)  # A copy: Arrow's own arrays are read-only.
     if "time" in roles and "track" in roles:
         table = convert.one_row_a_frame(table, exact)
     if stored.notes:
@@ -195,7 +195,7 @@ def _as_written(table: pd.DataFrame, dtypes: Mapping[str, str]) -> pd.DataFrame:
     for name in names:
         column, dtype = table[name], pd.api.types.pandas_dtype(dtypes[name])
         numeric = column.dtype.kind in "buif" or column.isna().all()
-        if dtype.kind in "buif" and not numeric:
+        if column.dtype == dtype or (dtype.kind in "buif" and not numeric):
             continue
         if (
             isinstance(dtype, np.dtype)

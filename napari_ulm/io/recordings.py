@@ -50,7 +50,7 @@ def open_recording(
     path = existing(path)
     found = recordings_in(path, axes_given=axes is not None)
     stored = join_files(choose(path, found, variable), skip_missing=skip_missing)
-    return assemble(path, stored, spacing, frame_rate, axes, origin, crop, contiguous)
+    return _assemble(path, stored, spacing, frame_rate, axes, origin, crop, contiguous)
 
 
 def recordings_in(path: Path, *, axes_given: bool = False) -> dict[str, Stored]:
@@ -64,15 +64,15 @@ def recordings_in(path: Path, *, axes_given: bool = False) -> dict[str, Stored]:
     return likely
 
 
-def assemble(
+def _assemble(
     path: Path,
     stored: Stored,
-    spacing: PerAxis = None,
-    frame_rate: float | None = None,
-    axes: str | None = None,
-    origin: PerAxis = None,
-    crop: Sequence[int] | None = None,
-    contiguous: bool = False,
+    spacing: PerAxis,
+    frame_rate: float | None,
+    axes: str | None,
+    origin: PerAxis,
+    crop: Sequence[int] | None,
+    contiguous: bool,
 ) -> Recording:
     """Make a recording from what the file says and from the arguments of `open_recording`."""
     axes, frame_rate = axes or stored.axes, frame_rate or stored.frame_rate

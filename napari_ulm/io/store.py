@@ -45,9 +45,7 @@ class ResultStore:
                 )
             with replacing(self.path) as draft:
                 _create(draft, rec, fingerprint=wanted, unfinished=True)
-        group = zarr.open_group(self.path, mode="r+")
-        # A chunk's file is the record that it is done, so even a chunk of zeros gets one.
-        self._arrays = [a.with_config({"write_empty_chunks": True}) for a in _arrays(group)]
+        self._arrays = _arrays(zarr.open_group(self.path, mode="r+"))
 
     @classmethod
     def inside(cls, folder: str | Path, rec: Recording) -> "ResultStore":
@@ -149,7 +147,9 @@ def _sources(rec: Recording) -> list[Any]:
 
 
 def _arrays(group: zarr.Group) -> list[Any]:
-    return [group[name] for name in (omezarr.IMAGE, omezarr.COHERENCE) if name in group]
+    arrays: list[Any] = [group[n] for n in (omezarr.IMAGE, omezarr.COHERENCE) if n in group]
+    # A chunk's file is the record that it is done, so even a chunk of zeros gets one.
+    return [array.with_config({"write_empty_chunks": True}) for array in arrays]
 
 
 def _stored_frames(rec: Recording) -> int:

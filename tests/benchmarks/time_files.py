@@ -86,11 +86,11 @@ def _tables(folder):
             peer_share=share,
         )
         yield Case(
-            f"Read {rows:,} points from CSV, exactly",
+            f"Read {rows:,} points from CSV",
             "API",
             lambda path=path: read_points(path),
-            "pandas, round_trip",
-            lambda path=path: pd.read_csv(path, float_precision="round_trip"),
+            "pandas",
+            lambda path=path: pd.read_csv(path),
             ratio=2,
         )
     yield Case(

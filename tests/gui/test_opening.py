@@ -60,7 +60,7 @@ def test_asks_remembers_and_lets_the_answer_change(ui, tmp_path):
     ui.viewer.layers.clear()
     ui.click_and_choose(dock.buttons["Open file…"], path)
     assert item_of(ui.viewer.layers["scan"]).shape == (6, 15, 22)
-    ui.click(dock.buttons["Reopen…"])
+    ui.click(dock.buttons["Open again…"])
     dialog = QApplication.activeModalWidget()
     ui.fill(dialog.fields["frame_rate"], "250")
     ui.click(dialog.open_button)

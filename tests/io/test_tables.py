@@ -133,6 +133,7 @@ def test_tables_read_back_equal(tmp_path, suffix, count):
     back = read_points(tmp_path / f"a{suffix}")
     pd.testing.assert_frame_equal(back, table, check_exact=True)
     assert back.attrs == table.attrs
+    back.loc[:, ["frame", "track", "z", "score"]] = 1  # It is the caller's to edit.
 
 
 @given(

@@ -44,7 +44,7 @@ def begin(path: str | Path, *, ask: bool = False) -> Opened | Question:
     answers, same_file = recall(path, entries)
     chosen = [e for e in entries if same_file and e.variable == answers["variable"]]
     if not ask and chosen:
-        remark = f"Opened {path.name} with the answers you gave before; Reopen changes them."
+        remark = f"Opened {path.name} as you answered before; change that with View > Open again."
         try:
             return Opened(describe(path, chosen[0], answers), remark)
         except UlmError:  # They no longer fit, and the dialog will show why.

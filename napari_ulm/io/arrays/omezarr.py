@@ -73,7 +73,7 @@ def create_array(
         dtype=np.uint8 if dtype == np.bool_ else dtype,  # Fiji has no booleans.
         chunks=chunks,
         fill_value=0,
-        compressors=Blosc("lz4", 5, Blosc.SHUFFLE),
+        compressors=Blosc("lz4", 3, Blosc.SHUFFLE),
         chunk_key_encoding={"name": "v2", "separator": "/"},
     )
 

@@ -3,8 +3,9 @@
 from bisect import bisect_right
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -43,7 +44,7 @@ def inspect(path: Path) -> dict[str, Stored]:
 
 
 def _index(path: Path) -> _Index:
-    with av.open(str(path), "r", container_options=_CONTAINERS) as video:
+    with _open(path) as video:
         if not video.streams.video:
             raise OtherKind(f"{path.name} holds no video; choose another file.")
         stream = video.streams.video[0]
@@ -59,22 +60,38 @@ def _index(path: Path) -> _Index:
     if not packets or held < claimed or any(packet[3] for packet in packets):
         raise damaged(path, f"it should hold {claimed} frames, but ends at frame {held}")
     shown = [pts for pts, _, _, _, discard in packets if not discard]
-    if None in shown or (in_avi and reordered):  # No true time stamps: decode from the start.
-        return _Index(len(shown), [0], [0])
+    if None in shown or (in_avi and reordered):
+        return _index_by_decoding(path, [dts for _, dts, key, _, _ in packets if key])
     shown.sort()
     stamps = sorted(pts for pts, _, key, _, _ in packets if key and pts > shown[0])
     return _Index(len(shown), [0, *np.searchsorted(shown, stamps).tolist()], [0, *stamps])
+
+
+def _index_by_decoding(path: Path, stamps: list[int]) -> _Index:
+    """AVI does not say in which order frames with forward references are shown."""
+    with _open(path) as video:
+        keys = [frame.key_frame for frame in video.decode(video=0)]
+    starts = np.flatnonzero(keys).tolist()
+    if len(starts) != len(stamps) or starts[:1] != [0]:
+        starts = stamps = [0]
+    return _Index(len(keys), starts, stamps)
+
+
+def _open(path: Path) -> Any:
+    return av.open(str(path), "r", container_options=_CONTAINERS)
 
 
 def _read(path: Path, index: _Index, key: Key) -> Array:
     start, stop, _ = key[0].indices(index.frames)
     entry = bisect_right(index.starts, start) - 1
     first, stamp = index.starts[entry], index.stamps[entry]
-    with av.open(str(path), "r", container_options=_CONTAINERS) as video:
+    with _open(path) as video:
         stream = video.streams.video[0]
         if entry:
             video.seek(stamp, stream=stream)
-        decoded = (f for f in video.decode(stream) if not entry or (f.pts or 0) >= stamp)
+        decoded = dropwhile(
+            lambda f: entry and not (f.key_frame and f.pts >= stamp), video.decode(stream)
+        )
         frames = [_brightness(f)[key[1:]] for f in islice(decoded, start - first, stop - first)]
     if len(frames) < stop - start:
         raise damaged(path, f"frame {start + len(frames)} cannot be decoded")

@@ -51,6 +51,8 @@ def numbers(path: Path, stored: StoredTable, name: str) -> Array:
 
 
 def frames(path: Path, stored: StoredTable, name: str, first: int) -> Array:
+    if stored.table[name].dtype == np.int64:
+        return counted(path, name, stored.table[name].to_numpy() - first)
     values = numbers(path, stored, name) - first
     if (np.abs(values - values.round()) > 1e-6).any():
         raise UlmError(

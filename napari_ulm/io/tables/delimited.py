@@ -1,4 +1,4 @@
-"""CSV and its relatives. Arrow parses and prints floats exactly, and several times quicker."""
+"""CSV and its relatives. Arrow keeps floats exact, and writes several times quicker."""
 
 import csv
 import io
@@ -12,7 +12,6 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
-from bs4 import UnicodeDammit
 
 from napari_ulm.data.errors import UlmError
 from napari_ulm.io.atomic import replacing
@@ -21,17 +20,17 @@ from napari_ulm.io.notes import checked_notes, encode
 from napari_ulm.io.tables.layout import Layout, find_layout
 from napari_ulm.io.tables.stored import StoredTable
 
-_SAMPLE_LINES = 120
+_SAMPLE_LINES, _SAMPLE_BYTES = 60, 2**16
 _ENCODINGS = ["utf-8", "windows-1252"]
 # A spreadsheet runs or converts text that starts with anything but a letter, and a few words.
 _UNSAFE = r"(?i)^(?:[^a-z]|(?:true|false)$|[a-z]{3,9}[-/ .]?[0-9]{1,4}$)"
 
 
 def read(path: Path) -> StoredTable:
-    text = UnicodeDammit(path.read_bytes(), user_encodings=_ENCODINGS).unicode_markup or ""
-    head = io.StringIO(text[: 2**16], newline="").readlines()
-    lines = head[:_SAMPLE_LINES] if len(text) <= 2**16 else head[:-1][:_SAMPLE_LINES]
-    layout = find_layout(lines)
+    data = _as_utf8(path.read_bytes())
+    head = data[:_SAMPLE_BYTES].splitlines(keepends=True)
+    lines = (head if len(data) <= _SAMPLE_BYTES else head[:-1])[:_SAMPLE_LINES]
+    layout = find_layout([line.decode() for line in lines])
     if layout is None:
         raise OtherKind(f"{path.name} is not a table of points: it needs three columns or more.")
     if layout.decimal is None:
@@ -40,14 +39,14 @@ def read(path: Path) -> StoredTable:
             "save it without thousands separators."
         )
     notes = _notes(path, layout.names)
-    body = text[sum(map(len, lines[: layout.skipped])) :]
+    start = sum(map(len, lines[: layout.skipped]))
     if layout.delimiter == " ":
-        body = re.sub(r"(?m)^ | (?=\r?$)", "", re.sub(r"[ \t]+", " ", body))
+        data, start = re.sub(rb"(?m)^ | (?=\r?$)", b"", re.sub(rb"[ \t]+", b" ", data[start:])), 0
     texts = notes.get("text", ())
     try:
-        table = _parse(body, layout, texts)
+        table = _parse(data, start, layout, texts)
     except pa.ArrowInvalid:
-        table = _parse(_squared(path, body, layout), layout, texts)
+        table = _parse(_squared(path, data[start:].decode(), layout).encode(), 0, layout, texts)
     for name in set(texts) & set(table.columns):
         table[name] = table[name].str.removeprefix("'")
     if notes:
@@ -88,6 +87,14 @@ def appending(path: Path) -> Iterator[Callable[[pd.DataFrame, dict[str, Any]], N
         yield append
 
 
+def _as_utf8(data: bytes) -> bytes:
+    if data.isascii():  # Most are, and ten million rows need not be copied twice.
+        return data
+    from bs4 import UnicodeDammit
+
+    return (UnicodeDammit(data, user_encodings=_ENCODINGS).unicode_markup or "").encode()
+
+
 def _start(path: Path, header: list[str], words: Iterable["pd.Series[str]"]) -> None:
     # Without the mark, Excel misreads any letter beyond ASCII.
     plain = "".join([*header, *(text for w in words for text in w.dropna().unique())]).isascii()
@@ -114,15 +121,15 @@ def _notes(path: Path, names: list[str]) -> dict[str, Any]:
         return checked_notes(beside, notes) if ours else {}
 
 
-def _parse(body: str, layout: Layout, texts: tuple[str, ...]) -> pd.DataFrame:
-    if not body or body.isspace():
+def _parse(data: bytes, start: int, layout: Layout, texts: tuple[str, ...]) -> pd.DataFrame:
+    if not re.compile(rb"\S").search(data, start):
         return pd.DataFrame(
             {name: pd.Series(dtype="str" if name in texts else float) for name in layout.names}
         )
     table: pd.DataFrame = pyarrow.csv.read_csv(
-        pa.py_buffer(body.encode()),
+        pa.py_buffer(data)[start:],
         pyarrow.csv.ReadOptions(column_names=layout.names),
-        pyarrow.csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values='"' in body),
+        pyarrow.csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=b'"' in data),
         pyarrow.csv.ConvertOptions(
             column_types=dict.fromkeys(texts, pa.string()),
             decimal_point=layout.decimal,
