@@ -3,9 +3,9 @@
 import time
 
 import numpy as np
-from qtpy.QtCore import QPoint, Qt, QTimer
+from qtpy.QtCore import QPoint, QPointF, Qt, QTimer
 from qtpy.QtTest import QTest
-from qtpy.QtWidgets import QApplication, QComboBox, QFileDialog, QLineEdit, QScrollArea
+from qtpy.QtWidgets import QApplication, QComboBox, QDialog, QFileDialog, QLineEdit, QScrollArea
 
 from napari_ulm.gui.jobs import Runner
 
@@ -30,14 +30,14 @@ class Driver:
         self.settle()
         return dock
 
-    def until(self, condition, seconds=180):
+    def until(self, condition, seconds=120):
         deadline = time.monotonic() + seconds
         while True:
             QApplication.processEvents()
             if condition():
                 return
             assert time.monotonic() < deadline, "timed out"
-            time.sleep(0.005)
+            time.sleep(0.01)
 
     def settle(self):
         """Wait until no dock has a job or a preview running."""
@@ -124,6 +124,30 @@ class Driver:
         self.click(button, wait)
         timer.stop()
 
+    def open_file(self, path):
+        """Open a file that does not say enough from the View dock; return the dialog that asks."""
+        from napari_ulm.gui.opening.dialog import OpenDialog
+
+        self.click_and_choose(self.dock("View").buttons["Open file…"], path)
+        return self.window.findChild(OpenDialog)
+
+    def answer(self, dialog, **fields):
+        for name, text in fields.items():
+            self.fill(dialog.fields[name], text)
+        self.click(dialog.open_button)
+
+    def press(self, widget, key):
+        self.reveal(widget)
+        QTest.keyClick(widget, key)
+        self.settle()
+
+    def click_plot(self, plot, x):
+        self.reveal(plot)
+        box = plot.canvas.getViewBox()
+        point = box.mapViewToScene(QPointF(x, np.mean(box.viewRange()[1])))
+        QTest.mouseClick(plot.canvas.viewport(), LEFT, pos=plot.canvas.mapFromScene(point))
+        self.settle()
+
     def select(self, name):
         self.viewer.layers.selection.active = self.viewer.layers[name]
         self.settle()
@@ -137,4 +161,6 @@ def _retype(field, text):
     field.selectAll()
     QTest.keyClick(field, Qt.Key.Key_Delete)
     QTest.keyClicks(field, str(text))
-    QTest.keyClick(field, Qt.Key.Key_Tab)
+    # Return would press a dialog's default button.
+    in_dialog = isinstance(field.window(), QDialog)
+    QTest.keyClick(field, Qt.Key.Key_Tab if in_dialog else Qt.Key.Key_Return)

@@ -26,6 +26,8 @@ class LayerPicker(QWidget):
         holder = row(label, self.combo)
         holder.layout().setStretch(1, 1)
         column(self).addWidget(holder)
+        self.picked_by_user = False
+        self.combo.activated.connect(lambda: setattr(self, "picked_by_user", True))
         self.combo.activated.connect(self.changed)
         self.combo.activated.connect(dock.refresh)
         dock.refreshed.connect(self.update_choices)

@@ -1,6 +1,8 @@
 """A live line plot whose marker follows the time slider, and that exports as PNG and CSV."""
 
 from collections.abc import Mapping
+from html import escape
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +10,7 @@ import pandas as pd
 from napari.utils.theme import get_theme
 from numpy.typing import ArrayLike
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QPushButton, QWidget
+from qtpy.QtWidgets import QLabel, QPushButton, QWidget
 
 from napari_ulm.gui.dock import Dock
 from napari_ulm.gui.forms import column
@@ -17,6 +19,11 @@ from napari_ulm.io.atomic import replacing
 PALETTE = ["#2bb957", "#3d9bff", "#f59f00", "#e64980", "#9775fa", "#15aabf", "#868e96", "#a9741c"]
 
 Curves = Mapping[str, tuple[ArrayLike, ArrayLike]]
+
+
+def legend_entry(colour: str, text: str) -> str:
+    """Return rich text: a coloured square and `text`, which stay on one line."""
+    return f'<span style="color:{colour}">■</span>&nbsp;{escape(text).replace(" ", "&nbsp;")}'
 
 
 class Plot(QWidget):
@@ -42,13 +49,15 @@ class Plot(QWidget):
         self.curves = curves
         self.canvas.clear()
         self.canvas.addItem(self._marker, ignoreBounds=True)
-        self._legend.setVisible(len(curves) > 1)
-        for index, (name, (x, y)) in enumerate(curves.items()):
-            colour = PALETTE[index % len(PALETTE)]
+        entries = []
+        for (name, (x, y)), colour in zip(curves.items(), cycle(PALETTE), strict=False):
+            entries.append(legend_entry(colour, name))
             dots = {"symbol": "o", "symbolSize": 4, "symbolBrush": colour, "symbolPen": None}
             points = pd.DataFrame({"x": x, "y": y}).to_numpy(float).T
             style = dots if points.shape[1] <= 30 else {}
-            self.canvas.plot(*points, name=name, pen=pg.mkPen(colour, width=1.5), **style)
+            self.canvas.plot(*points, pen=pg.mkPen(colour, width=1.5), **style)
+        self._legend.setText(" ".join(entries))
+        self._legend.setVisible(len(curves) > 1)
         self.canvas.enableAutoRange()
         if y_range is not None:
             self.canvas.setYRange(*y_range)
@@ -82,7 +91,8 @@ class Plot(QWidget):
         self.canvas.setFixedHeight(self._height)
         self.canvas.setMouseEnabled(False, False)
         self.canvas.hideButtons()
-        self._legend = self.canvas.addLegend(offset=(-4, -4), verSpacing=-8, labelTextSize="8pt")
+        self._legend = QLabel(wordWrap=True)
+        self._apply_theme()
         self._marker = pg.InfiniteLine(movable=True, pen=pg.mkPen("#f59f00"))
         self._marker.hide()
         self._marker.sigDragged.connect(lambda line: self.picked.emit(float(line.value())))
@@ -91,6 +101,7 @@ class Plot(QWidget):
         self.export_button.clicked.connect(lambda: self._dock.attempt(self._ask_export))
         layout = column(self)
         layout.addWidget(self.canvas)
+        layout.addWidget(self._legend)
         layout.addWidget(self.export_button)
 
     def _on_click(self, event: Any) -> None:
@@ -108,9 +119,6 @@ class Plot(QWidget):
         theme = get_theme(self._dock.viewer.theme)
         ink = theme.text.as_hex()
         self.canvas.setBackground(theme.background.as_hex())
-        self._legend.setLabelTextColor(ink)
-        for _, label in self._legend.items:
-            label.setText(label.text, color=ink)
         for side, text in zip(("bottom", "left"), self.labels, strict=True):
             axis = self.canvas.getAxis(side)
             axis.enableAutoSIPrefix(False)

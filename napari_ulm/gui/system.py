@@ -33,10 +33,10 @@ def _load_qt() -> None:
         if os.environ.get("DISPLAY"):
             ctypes.CDLL(str(Path(plugins, "platforms", "libqxcb.so")))
     except (ImportError, OSError) as error:
-        raise UlmError(name_the_missing(error)) from None
+        raise UlmError(_name_the_missing(error)) from None
 
 
-def name_the_missing(error: Exception) -> str:
+def _name_the_missing(error: Exception) -> str:
     """Turn the loader's error into a sentence."""
     if library := re.search(r"(lib[\w.+-]+): cannot open", str(error)):
         return (

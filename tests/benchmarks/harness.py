@@ -18,15 +18,16 @@ class Case:
     limit: float | None = None  # target: our seconds
     peer_share: float = 1.0  # the part of the work that a very slow peer is given
     repeats: int = 3
+    self_timed: bool = False  # `ours` returns the seconds that count
 
 
-def best_time(call, repeats, budget=6.0):
-    """Return the best of `repeats` runs after a warm-up; a run over `budget` seconds stands alone."""
+def best_time(call, repeats, self_timed=False, budget=6.0):
+    """Return the best of `repeats` runs after a warm-up; one run if it takes over `budget` s."""
     times = []
     for _ in range(repeats + 1):
         start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
+        result = call()
+        times.append(result if self_timed else time.perf_counter() - start)
         if times[-1] > budget and len(times) > 1:
             break
     return min(times[1:])
@@ -40,14 +41,14 @@ def cli(*words):
 
 def measure(case):
     """Return the case as a row of a Markdown table."""
-    ours = best_time(case.ours, case.repeats)
+    ours = best_time(case.ours, case.repeats, case.self_timed)
     peer = ratio = None
     if case.peer:
         peer = best_time(case.peer, case.repeats) / case.peer_share
         ratio = peer / ours
     target = ""
     if case.ratio:
-        target = f"{case.ratio:g}×: {'met' if ratio >= case.ratio else '**missed**'}"
+        target = f"{case.ratio:.3g}×: {'met' if ratio >= case.ratio else '**missed**'}"
     elif case.limit:
         target = f"{case.limit:g} s: {'met' if ours <= case.limit else '**missed**'}"
     against = [f"{case.peer_name}, {peer:.3g}", f"{ratio:.1f}×"] if case.peer else ["", ""]

@@ -23,7 +23,7 @@ from napari_ulm.gui.forms import Fold, Form, note
 from napari_ulm.gui.items import Item, Table, VesselMaps, stop_at
 from napari_ulm.gui.layers import OWNER, find, layer_data, outcome_colours, placement, show
 from napari_ulm.gui.picker import LayerPicker
-from napari_ulm.gui.plots import Plot
+from napari_ulm.gui.plots import Plot, legend_entry
 from napari_ulm.gui.sources import item_of
 from napari_ulm.gui.stage import frame_on_screen, go_to_frame, space_ndim, units_of
 from napari_ulm.io.maps import Map
@@ -52,7 +52,6 @@ class CompareDock(Dock):
         self.panels: dict[str, Any] = {}
         self._rescorer, self._rivals = self.new_runner(), self.new_runner()
         self._baselines: dict[str, list[float]] = {}
-        self._reference_chosen = False
         self.result = LayerPicker(self, "Result", "The layer to score", _comparable)
         self.reference = LayerPicker(self, "Reference", "The layer taken as true", _comparable)
         self.options = Form(Options)
@@ -61,7 +60,7 @@ class CompareDock(Dock):
         self._cut = QLabel("Threshold", minimumWidth=100)
         self.scores = QLabel(styleSheet="font-weight: bold;", wordWrap=True)
         self.legend, self.remark = QLabel(wordWrap=True), note()
-        self.plot = Plot(self, "Time (s)", "Score", 210)
+        self.plot = Plot(self, "Time (s)", "Score")
         buttons = row(
             self.button("Compare", "Overlay the result on the reference", self.compare, self._pair),
             self.button(
@@ -75,7 +74,6 @@ class CompareDock(Dock):
         for title in SECTIONS:
             fold = self.section(title)
             fold.toggled.connect(lambda _, fold=fold: self.attempt(partial(self._build, fold)))
-        self.reference.combo.activated.connect(self._keep_reference)
         self.slider.valueChanged.connect(lambda: self.attempt(self._rescore))
         self.plot.picked.connect(self._go_to)
         self.refreshed.connect(self._follow_selection)
@@ -116,17 +114,14 @@ class CompareDock(Dock):
         if space_ndim(self.result.layer) == 3:
             raise UlmError("A drawn region works on 2D data.")
 
-    def _keep_reference(self) -> None:
-        self._reference_chosen = True
-
     def _follow_selection(self) -> None:
-        kept = self._reference_chosen and self.layer is self.reference.layer
+        kept = self.reference.picked_by_user and self.layer is self.reference.layer
         if self.layer is not self._followed and not kept:
             self.result.choose(self.layer)
         self._followed = self.layer
         result = self.result.layer
         others = [x for x in self.reference.choices if x is not result]
-        if others and (not self._reference_chosen or self.reference.layer is result):
+        if others and (not self.reference.picked_by_user or self.reference.layer is result):
             self.reference.choose(min(others, key=partial(_unlikeliness, result)))
 
     def _draw(self) -> None:
@@ -246,7 +241,7 @@ class CompareDock(Dock):
             f"F1 {counts.f1:.3f} · precision {counts.precision:.3f} · recall {counts.recall:.3f}"
         )
         entries = (
-            f'<span style="color:{colour}">■</span>&nbsp;{outcome.name}&nbsp;{count:,}'
+            legend_entry(colour, f"{outcome.name} {count:,}")
             for (outcome, colour), count in zip(COLOURS.items(), vars(counts).values(), strict=True)
         )
         self.legend.setText(f"{when}: {' '.join(entries)}")

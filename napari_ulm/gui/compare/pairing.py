@@ -1,6 +1,8 @@
 """Decides how two layers' items are compared: as vessel masks, or as bubble positions."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,7 +13,9 @@ from napari_ulm.data.progress import Progress, part
 from napari_ulm.data.recording import Recording
 from napari_ulm.data.settings import CheckedFields, Setting
 from napari_ulm.data.table import between
+from napari_ulm.evaluation.baselines import BLUR, CONVENTIONAL, conventional, tune_blur
 from napari_ulm.evaluation.comparisons import MaskComparison, PointComparison, resample
+from napari_ulm.evaluation.masks import mask_counts
 from napari_ulm.gui.items import Item, Table, VesselMaps
 from napari_ulm.gui.layers import item_grid
 from napari_ulm.io.maps import Map
@@ -82,6 +86,23 @@ def pair(
     cut = 0.5 if isinstance(result, Recording) and is_enhanced(result) else 0.0
     remark = f"Bubbles are paired one to one within {np.max(radius):.3g} mm."
     return Pairing(comparison, result, grid, truth.frame_rate, cut, remark)
+
+
+def baseline_scores(pairing: Pairing, progress: Progress) -> Iterator[tuple[str, float]]:
+    """Yield, for each map of a reconstruction in turn, the F1 of its classical rivals.
+
+    The blur is tuned on this very reference, which flatters it.
+    """
+    result, comparison = pairing.result, pairing.comparison
+    if not isinstance(result, VesselMaps) or not isinstance(comparison, MaskComparison):
+        return
+    truth, table = comparison.reference, result.source
+    for done, stop in enumerate(comparison.stops):
+        seen = between(table.rows, result.frames[0], stop)
+        sums = draw_tracks(seen, pairing.grid, table.frame_rate)
+        blur = tune_blur([sums], [truth], "f1", partial(progress, done / len(comparison.stops)))
+        for name, mask in ((CONVENTIONAL, conventional(sums)), (BLUR, blur.mask(sums))):
+            yield name, mask_counts(mask, truth, comparison.region).f1
 
 
 def outlines_of(shapes: Any) -> list[Array]:

@@ -146,8 +146,9 @@ def run_all(source: Input, settings: Settings, frame: int, progress: Progress) -
     if result.tracks.empty:
         raise UlmError("No tracks were found; raise the sensitivity or the max speed.")
     points, tracks = (Table(t, rec.frame_rate, rec.grid) for t in (result.points, result.tracks))
-    to_link = source.then("link", points)
-    yield source.result(points, "bubbles", frame, visible=False)
+    to_localize = source.then("localize", rec)
+    to_link = to_localize.then("link", points)
+    yield to_localize.result(points, "bubbles", frame, visible=False)
     yield to_link.result(tracks, "tracks", frame, visible=False)
     yield from _show_maps(to_link.then("map", tracks), result.maps, result.saturation)
     yield f"{len(points.rows):,} bubbles in {tracks.rows['track'].nunique():,} tracks."
