@@ -69,7 +69,7 @@ def export_mask(mask: Mask, path: str | Path, progress: Progress = quiet) -> Non
     from napari_ulm.io.recordings import write_recording
 
     subject, grid = mask.notes.subject, mask.grid
-    made = (step("export_mask", name=mask.name, author=mask.notes.author),)
+    made = (step("export_mask", mask=mask.name, author=mask.notes.author),)
     if mask.frames == 1:
         write_map(mask.read().astype(np.uint8), grid, path, name=mask.name, history=made)
         return

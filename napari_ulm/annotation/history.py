@@ -61,7 +61,7 @@ class History:
 
     def insert(self, table: str, rows: Iterable[Sequence[Any]]) -> None:
         """Add rows, with the columns of `schema.VERSIONED[table]`, as part of the open edit."""
-        marks = "?, " * len(schema.VERSIONED[table].split(","))
+        marks = "?, " * len(schema.column_names(table))
         sql = f"INSERT INTO {table}_history VALUES ({marks}{self._number}, NULL)"
         self._changed += self._db.run_many(sql, rows)
 
@@ -69,6 +69,17 @@ class History:
         """End the rows that match the SQL condition `where`, as part of the open edit."""
         sql = f"UPDATE {table}_history SET died = {self._number} WHERE {where} AND died IS NULL"
         self._changed += self._db.run_many(sql, [values])
+
+    def amend(self, table: str, changes: dict[str, Any], where: str, *values: Any) -> None:
+        """Replace the rows that match `where` by copies with `changes`, in the open edit."""
+        names = schema.column_names(table)
+        copy = ", ".join("?" if name in changes else name for name in names)
+        source = f"FROM {table}_history WHERE {where} AND died IS NULL"
+        rows = self._db.run(
+            f"SELECT {copy} {source}", *(changes[n] for n in names if n in changes), *values
+        )
+        self.retire(table, where, *values)
+        self.insert(table, rows)
 
     def step(self, by: int) -> Edit | None:
         """Undo (-1) or redo (+1), and return the edit, or None if there is none."""

@@ -50,11 +50,10 @@ class Mask:
                 edit.index = self.notes.grid.to_index(self.grid.to_mm(middle)).tolist()
             edit.frame = frame if self.frames > 1 else None
 
-    def suggest(self, frame: int, values: Array) -> None:
+    def _suggest(self, frame: int, values: Array) -> None:
         """Replace the voxels of one frame that no person has touched."""
-        with self.notes.edit("Seed mask"):
-            old = self._voxels(frame)
-            self._write(frame, old, np.where(old & BY_HAND, old, values.ravel()))
+        old = self._voxels(frame)
+        self._write(frame, old, np.where(old & BY_HAND, old, values))
 
     def _voxels(self, frame: int) -> Array:
         voxels = np.zeros(self.grid.size, np.uint8)
@@ -90,6 +89,9 @@ def seed_mask(
     stop: int | None = None,
     *,
     cut: Annotated[float, Setting("Voxels above this value are in the mask")] = 0.5,
+    by_hand: Annotated[
+        bool, Setting("The image is a person's mask, which no later seeding may change")
+    ] = False,
     progress: Progress = quiet,
 ) -> Mask:
     """Set mask `name` where frames `start:stop` of a network's output are above `cut`.
@@ -116,5 +118,5 @@ def seed_mask(
                 "image is not; seed it from an image on the same grid."
             )
         for t, values in zip(frames, packed, strict=True):
-            mask.suggest(t, np.frombuffer(zlib.decompress(values), np.uint8))
+            mask._suggest(t, np.frombuffer(zlib.decompress(values), np.uint8) | BY_HAND * by_hand)
     return mask

@@ -39,6 +39,10 @@ HAPPENED = "+born <= (SELECT head FROM file)"
 ALIVE = f"{HAPPENED} AND (died IS NULL OR +died > (SELECT head FROM file))"
 
 
+def column_names(table: str) -> list[str]:
+    return [column.split()[0] for column in VERSIONED[table].split(", ")]
+
+
 def statements() -> list[str]:
     """Return the SQL that makes an empty label file."""
     sql = [
@@ -50,7 +54,7 @@ def statements() -> list[str]:
     ]
     for name, columns in VERSIONED.items():
         table = f"{name}_history"
-        names = ", ".join(column.split()[0] for column in columns.split(", "))
+        names = ", ".join(column_names(name))
         sql += [
             f"CREATE TABLE {table} ({columns}, born INTEGER NOT NULL, died INTEGER)",
             f"CREATE INDEX {name}_born ON {table} (born)",

@@ -25,11 +25,11 @@ from napari_ulm.data.table import make_points, positions
 PAGE = 5000
 DETAILS = {
     "track": np.int64,
-    "state": str,
+    "state": object,
     "score": float,
-    "origin": str,
-    "reviewer": str,
-    "edited_at": str,
+    "origin": object,
+    "reviewer": object,
+    "edited_at": object,
     "id": np.int64,
 }
 """The columns beside frame and position. `reviewer` is empty until a person touches the label."""
@@ -112,8 +112,7 @@ class Annotations:
     def get(self, ids: ArrayLike) -> pd.DataFrame:
         """Return the rows of one or more labels, whatever their state."""
         labels = self.table(states=STATES, ids=ids)
-        if missing := set(np.ravel(ids).tolist()) - set(labels["id"].tolist()):
-            raise UlmError(f"There is no label {min(missing)}; it may have been undone.")
+        _require(ids, labels["id"])
         return labels
 
     def pages(
@@ -165,11 +164,17 @@ class Annotations:
         """Mark one or more labels accepted, rejected or unsure."""
         if state not in STATES:
             raise UlmError(f"A label's state is one of {', '.join(STATES)}, not {state!r}.")
-        with self.edit(f"Mark {state}"):
-            ids = np.ravel(ids)
+        ids = np.ravel(ids)
+        with self.edit(f"Mark {state}") as edit:
             for first in tracked(range(0, len(ids), PAGE), progress):
-                labels = self.get(ids[first : first + PAGE])
-                self.revise(labels[labels["state"] != state].assign(state=state))
+                page = ids[first : first + PAGE]
+                found = self.arrays(f"labels WHERE id {AMONG}", listed(page), details=["id"])
+                _require(page, found["id"])
+                self._locate(edit, found["frame"], found["position"])
+                changes = {"state": state, "reviewer": self.author, "edited_at": edit.time}
+                self.history.amend(
+                    "labels", changes, f"id {AMONG} AND state != ?", listed(page), state
+                )
 
     def accept(self, ids: ArrayLike) -> None:
         self.decide(ids, ACCEPTED)
@@ -205,9 +210,7 @@ class Annotations:
     def revise(self, labels: pd.DataFrame) -> None:
         """Store changed rows of `table()` as the author's work."""
         with self.edit("Edit") as edit:
-            if edit.frame is None and len(labels):
-                edit.frame = int(labels["frame"].iloc[0])
-                edit.index = self.grid.to_index(positions(labels)[0]).tolist()
+            self._locate(edit, labels["frame"].to_numpy(), positions(labels))
             self.retire(labels["id"])
             self.insert(labels.assign(reviewer=self.author, edited_at=edit.time))
 
@@ -230,14 +233,17 @@ class Annotations:
 
     def select(self, source: str, *values: Any, details: Collection[str] = ()) -> pd.DataFrame:
         """Return as a points table the rows of the SQL `source`, a table and its conditions."""
-        kinds = {name: DETAILS[name] for name in details}
-        names = ["frame", *self.grid.axes, *kinds]
+        columns = self.arrays(source, *values, details=details)
+        return make_points(columns.pop("frame"), columns.pop("position"), **columns)
+
+    def arrays(self, source: str, *values: Any, details: Collection[str] = ()) -> dict[str, Array]:
+        """As `select`, but as `frame`, `position` and `details`, without pandas' milliseconds."""
+        names = ["frame", *details, *self.grid.axes]
         rows = self.database.run(f"SELECT {', '.join(names)} FROM {source}", *values)
         cells = np.array(rows, object).reshape(len(rows), len(names))
-        columns = dict(zip(names, cells.T, strict=True))
-        place = self.from_stored(cells[:, 1 : 1 + self.grid.ndim].astype(float))
-        rest = {n: columns[n] if k is str else columns[n].astype(k) for n, k in kinds.items()}
-        return make_points(columns["frame"], place, **rest)
+        columns = {n: cells[:, i].astype(DETAILS[n]) for i, n in enumerate(details, 1)}
+        place = self.from_stored(cells[:, -self.grid.ndim :].astype(float))
+        return {"frame": cells[:, 0].astype(np.int64), "position": place, **columns}
 
     def place_columns(self, points: pd.DataFrame) -> list[Sequence[Any]]:
         """Return the frame, z, y and x of `points` as the file holds them."""
@@ -249,6 +255,10 @@ class Annotations:
 
     def from_stored(self, place: Array) -> Array:
         return regrid(place, self._stored_grid, self.grid)
+
+    def _locate(self, edit: Edit, frame: Array, place: Array) -> None:
+        if edit.frame is None and len(frame):
+            edit.frame, edit.index = int(frame[0]), self.grid.to_index(place[0]).tolist()
 
     def _frame(self, frame: int) -> int:
         if not 0 <= frame < self.subject.frames or frame % 1:
@@ -269,6 +279,11 @@ def read_labels(path: str | Path, states: Collection[str] = BUBBLES) -> pd.DataF
     """Return a label file's points table. It needs no recording, and writes nothing."""
     with Annotations(path) as notes:
         return notes.table(states=states)
+
+
+def _require(ids: ArrayLike, found: ArrayLike) -> None:
+    if len(missing := np.setdiff1d(ids, found)):
+        raise UlmError(f"There is no label {missing[0]}; it may have been undone.")
 
 
 def _login() -> str:

@@ -43,9 +43,9 @@ def test_point_edits_reach_the_file_and_undo_jumps_back(ui, flat, tmp_path):
     assert dock.width() <= 380
     assert not dock.scroll_area.horizontalScrollBar().isVisible()
     ui.click_canvas(*at(FOUND))
-    ui.key("a")
+    ui.click(dock.buttons["Accept"])
     ui.click_canvas(*at(FALSE))
-    ui.key("r")
+    QTest.keyClick(dock, "r")  # Keys also work while the dock has the focus.
     ui.click_canvas(*at(MISSED) + 0.1)
     ui.drag_canvas(at(BROKEN), (2.6, 3.0), CONTROL)
     saved = read_labels(notes.path).query("frame == 0")
@@ -62,6 +62,7 @@ def test_point_edits_reach_the_file_and_undo_jumps_back(ui, flat, tmp_path):
     assert dock.session.frame == 0
     np.testing.assert_allclose(positions(notes.get(dock.session.ids)), [at(BROKEN)])
     ui.key("z", CONTROL | SHIFT)
+    assert notes.counts()["rejected"] == 1
     ui.click_and_choose(dock.buttons["Export…"], tmp_path / "my labels.csv")
     exported = ulm.read_points(tmp_path / "my labels.csv")
     np.testing.assert_allclose(positions(exported), positions(notes.table()))
@@ -123,6 +124,9 @@ def test_many_at_once_and_masks(ui, flat, tmp_path):
     ui.click(dock.buttons["Accept above"])
     assert notes.counts() == {"accepted": 20, "proposed": 13, "rejected": 2}
     ui.click(dock.buttons["Mark reviewed"])
+    assert not reviewed(notes)
+    ui.fill(dock.bulk.form.fields["frames"], "0, 4")
+    ui.click(dock.buttons["Mark reviewed"])
     assert reviewed(notes)[0].high == pytest.approx((1.6, 7.0), abs=0.03)
 
     ui.click(dock.buttons["Seed mask"])
@@ -150,7 +154,6 @@ def test_many_at_once_and_masks(ui, flat, tmp_path):
 def test_a_volume_in_projection_in_3d_and_with_rolled_axes(ui):
     far, near = line((8, 4, 8), (0, 0, 1), range(8)), line((20, 19, 20), (0, 0, 1), range(8), 1)
     dock, notes = start(ui, blob_recording(far, near, shape=(8, 30, 24, 40)), far[:1])
-    dock.stage.project(True)
     ui.click_canvas(*at(near)[[0, 2]] + 0.1)
     np.testing.assert_allclose(positions(notes.table())[-1], at(near), atol=0.02)
     ui.until(lambda: dock.review.strip.crops, 10)
@@ -205,3 +208,16 @@ def test_careless_use_loses_nothing(ui, flat):
     QTest.qWait(50)
     assert "labels" not in viewer.layers
     assert (read_labels(path)["state"] == "accepted").sum() == 3
+
+
+def test_compare_scores_two_label_files(ui, tmp_path):
+    rec = noise_recording()
+    for name, track in (("Result", FOUND[:15]), ("Reference", FOUND)):
+        with Annotations(tmp_path / f"{name}.sqlite", rec) as notes:
+            notes.create(track)
+    dock = ui.dock("Compare")
+    ui.click(dock.sections["Two label files"].header)
+    for name in ("Result", "Reference"):
+        ui.click_and_choose(dock.buttons[f"{name} file…"], tmp_path / f"{name}.sqlite")
+    ui.click(dock.buttons["Score files"])
+    assert (dock.counts.tp, dock.counts.fp, dock.counts.fn) == (15, 0, 5)

@@ -9,6 +9,7 @@ from qtpy.QtWidgets import QWidget
 from napari_ulm.annotation import Annotations
 from napari_ulm.annotation.regions import Region, mark_reviewed, proposals, region
 from napari_ulm.annotation.schema import ACCEPTED, REJECTED
+from napari_ulm.data.errors import UlmError
 from napari_ulm.data.progress import Progress
 from napari_ulm.data.settings import CheckedFields, Setting
 from napari_ulm.gui.annotate.marks import Marks
@@ -108,6 +109,8 @@ class Bulk(QWidget):
 
     def _finish(self) -> None:
         where, _ = self._scope()
+        if self.form.values()["frames"] is None:
+            raise UlmError("Type the first and the last frame that you have reviewed, in Frames.")
         self._session.run(
             "Marking reviewed",
             lambda notes, progress: mark_reviewed(notes, where, progress),

@@ -5,9 +5,7 @@ import numpy as np
 from napari_ulm.annotation import tracks
 from napari_ulm.annotation.history import Edit
 from napari_ulm.annotation.regions import mark_reviewed, region, unmark_reviewed
-from napari_ulm.annotation.schema import STATES
 from napari_ulm.data.errors import UlmError
-from napari_ulm.data.table import positions
 from napari_ulm.gui.annotate.marks import Marks
 from napari_ulm.gui.annotate.session import Session
 
@@ -44,6 +42,10 @@ def step(session: Session, by: int) -> None:
     session.jump(min(max(session.frame + by, 0), session.notes.subject.frames - 1))
 
 
+def toggle_projection(session: Session) -> None:
+    session.dock.stage.project(not session.dock.stage.projecting)
+
+
 def finish_frame(marks: Marks) -> None:
     """Mark this frame, or the box in it, reviewed, and go on to the next."""
     session, frame = marks.session, marks.session.frame
@@ -70,9 +72,9 @@ def travel(session: Session, by: int) -> None:
     edit = notes.history.step(by) or pending(session, by)
     index = None if edit.index is None else np.array(edit.index)
     if index is not None and edit.frame is not None:
-        here = notes.table(edit.frame, edit.frame + 1, states=STATES, details=["id", "track"])
-        distance = np.linalg.norm(notes.grid.to_index(positions(here)) - index, axis=1)
-        if len(here) and distance.min() <= session.reach.radius:
-            session.ids = [int(here["id"].iloc[distance.argmin()])]
+        here = notes.arrays("labels WHERE frame = ?", edit.frame, details=["id"])
+        distance = np.linalg.norm(notes.grid.to_index(here["position"]) - index, axis=1)
+        if len(distance) and distance.min() <= session.reach.radius:
+            session.ids = [int(here["id"][distance.argmin()])]
     session.jump(edit.frame, index)
     session.changed(f"{'Undid' if by < 0 else 'Redid'}: {edit.title}.")

@@ -15,6 +15,7 @@ from napari_ulm.gui.annotate.reviewing import Reviewing
 from napari_ulm.gui.annotate.session import Session
 from napari_ulm.gui.annotate.sharing import sharing_buttons
 from napari_ulm.gui.annotate.tally import Tally
+from napari_ulm.gui.annotate.tuning import Tuning
 from napari_ulm.gui.dock import Dock, row
 from napari_ulm.gui.keys import bind, key_legend
 
@@ -35,6 +36,7 @@ class AnnotateDock(Dock):
         self.keys = keymap(self.marks, self.mouse, self.review)
         self.bulk = Bulk(self.marks, self._buttons("B"))
         self.painting = Painting(session, self._bind_mask)
+        self.tuning = Tuning(self.marks)
         self.clicks = QLabel(CLICKS, wordWrap=True)
         for widget in (
             self.opening,
@@ -51,6 +53,7 @@ class AnnotateDock(Dock):
         for title, widget in (
             ("Many at once", self.bulk),
             ("Masks", self.painting),
+            ("Fine-tune the model", self.tuning),
             ("All keys", key_legend(list(self.keys.values()))),
             ("Snapping and following", session.settings),
         ):

@@ -63,6 +63,13 @@ def keymap(marks: Marks, mouse: Mouse, review: Reviewing) -> dict[str, Command]:
         ),
         ("Shift-D", "Not done", on(commands.reopen_frame), "Unmark this frame", opened),
         ("B", "Draw box", mouse.draw_box, "Draw the box that limits bulk edits and D", opened),
+        (
+            "P",
+            "Projection",
+            on(commands.toggle_projection),
+            "Project a volume, or slice it",
+            opened,
+        ),
         (",", "Frame back", on(commands.step, -1), "Go to the previous frame", opened),
         (".", "Frame on", on(commands.step, +1), "Go to the next frame", opened),
         ("Control-Z", "Undo", partial(travel, -1), "Undo", on(commands.pending, -1)),

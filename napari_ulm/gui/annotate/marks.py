@@ -9,12 +9,12 @@ from napari.utils.colormaps.standardize_color import transform_color
 from qtpy.QtCore import QTimer
 
 from napari_ulm.annotation.regions import Region, reviewed
-from napari_ulm.annotation.schema import STATES
+from napari_ulm.annotation.schema import REJECTED, STATES
 from napari_ulm.annotation.tracks import place_label
 from napari_ulm.data.grid import Array
-from napari_ulm.data.table import positions
+from napari_ulm.gui.annotate.inputs import OWN
 from napari_ulm.gui.annotate.session import Session
-from napari_ulm.gui.annotate.style import BOX, COLOURS, REVIEWED, TRAIL
+from napari_ulm.gui.annotate.style import BOX, COLOURS, REVIEWED, SIZES, TRAIL
 from napari_ulm.gui.layers import placement, show
 
 TRAIL_FRAMES = 30
@@ -22,9 +22,7 @@ DOTS_A_SIDE = 16
 
 _KINDS = [*STATES, TRAIL, REVIEWED, BOX]
 _RGBA = transform_color([COLOURS[kind] for kind in _KINDS])
-_SIZES = np.array(
-    [{"rejected": 0.5, "faint": 0.7}.get(k, 1.0 if k in STATES else 0.16) for k in _KINDS]
-)
+_SIZES = np.array([SIZES.get(kind, 0.11) for kind in _KINDS])
 
 
 class Marks:
@@ -33,12 +31,13 @@ class Marks:
     def __init__(self, session: Session) -> None:
         self.session = session
         self.layer: Any = None
-        self.labels = pd.DataFrame()
+        self._labels: dict[str, Array] = {"id": np.empty(0, int)}
         self.box: Array | None = None
         """Two corners, in mm, of the box that the user drew."""
         self.regions: list[Region] = []
-        self._drawn = np.empty((0, 2))
+        self._drawn = np.empty(0)
         self._kinds = np.empty(0, int)
+        self._selected: set[int] = set()
         self._drawing = False
         session.switched.connect(self._on_switch)
         session.edited.connect(self._on_edit)
@@ -46,6 +45,11 @@ class Marks:
         session.picked.connect(self.draw)
         session.dock.listen(session.viewer.layers.events.removed, self._on_removed)
         session.dock.on_close(self._remove)
+
+    @property
+    def labels(self) -> pd.DataFrame:
+        """The labels of the frame on screen, rejected and faint ones too."""
+        return self.session.notes.get(self._labels["id"])
 
     def draw(self) -> None:
         """Make the layer agree with the file."""
@@ -60,48 +64,59 @@ class Marks:
 
     def index(self) -> Array:
         """Return the voxel positions of `labels`."""
-        return self._drawn[: len(self.labels)]
+        return self._drawn[: len(self._labels["id"])]
 
     def _draw(self) -> None:
         session, notes = self.session, self.session.notes
-        frame = session.frame
-        labels = notes.table(frame, frame + 1, states=STATES, details=["id", "track", "state"])
-        self.labels = labels
-        parts = [notes.grid.to_index(positions(labels))]
-        kinds = [_KINDS.index(state) for state in labels["state"].tolist()]
+        source, details = "labels WHERE frame = ? ORDER BY +id", ["id", "track", "state"]
+        labels = self._labels = notes.arrays(source, session.frame, details=details)
+        parts = [notes.grid.to_index(labels["position"])]
+        kinds = [_KINDS.index(state) for state in labels["state"]]
         for kind, dots in self._dots():
             parts.append(dots)
             kinds += [_KINDS.index(kind)] * len(dots)
-        # A point beyond the outermost voxel's centre would shift the viewer's slider steps.
-        data = np.clip(np.concatenate(parts), 0, np.array(notes.grid.shape) - 1)
-        ids, tracks = labels["id"].to_numpy(), labels["track"].to_numpy()
+        ids, tracks = labels["id"], labels["track"]
         rows = np.flatnonzero(np.isin(ids, session.ids))
         rows = rows if len(rows) else np.flatnonzero(tracks == session.track)
-        if not (np.array_equal(data, self.layer.data) and np.array_equal(kinds, self._kinds)):
-            self._drawn, self._kinds = data, np.array(kinds, int)
-            self._fill()
-        if set(rows.tolist()) != set(self.layer.selected_data):
-            self.layer.selected_data = rows.tolist()
+        self._fill(np.concatenate(parts), np.array(kinds, int), set(rows.tolist()))
         self._select(rows)
 
-    def _fill(self) -> None:
-        layer, kinds = self.layer, self._kinds
-        layer.selected_data.clear()
-        layer.data = self._drawn.copy()
-        if len(kinds):
-            layer.size[:] = _SIZES[kinds] * self._size
-            layer.border_color[:] = _RGBA[kinds]
-            layer.face_color[:] = _RGBA[kinds] * (kinds >= len(STATES))[:, None]
-            layer.symbol = np.where(kinds == STATES.index("rejected"), "x", "disc")
+    def _fill(self, points: Array, kinds: Array, selected: set[int]) -> None:
+        """Write into the layer's arrays, whose spare rows are hidden.
+
+        Giving a layer new data makes napari measure every layer again, which doubles a step's time.
+        """
+        layer, count, last = self.layer, len(points), np.array(self.session.notes.grid.shape) - 1
+        data = np.tile(
+            last / np.pi, (len(layer.data) if len(layer.data) >= count else 2 * count, 1)
+        )
+        # A point beyond the outermost voxel's centre would shift the viewer's slider steps.
+        data[:count] = np.clip(points, 0, last)
+        same = np.array_equal(data, layer.data) and np.array_equal(kinds, self._kinds)
+        if same and selected == self._selected == set(layer.selected_data):
+            return
+        ringed = selected != set(layer.selected_data) or not np.array_equal(data, layer.data)
+        self._drawn, self._kinds, self._selected = data, kinds, selected
+        if len(data) > len(layer.data):
+            layer.data = data.copy()
+        layer.data[:] = data
+        layer.shown[:] = np.arange(len(data)) < count
+        if count:
+            layer.size[:count] = _SIZES[kinds] * self._size
+            layer.border_color[:count] = _RGBA[kinds]
+            layer.face_color[:count] = _RGBA[kinds] * (kinds >= len(STATES))[:, None]
+        layer.border_width[:] = 0.06
+        layer.border_width[list(selected)] = 0.18
+        layer.selected_data.replace_selection(selected)
+        layer.refresh(extent=False, thumbnail=False, highlight=ringed)
 
     def _dots(self) -> list[tuple[str, Array]]:
         session, notes = self.session, self.session.notes
         frame, dots = session.frame, []
         if session.track is not None:
-            span = max(frame - TRAIL_FRAMES, 0), frame + TRAIL_FRAMES
-            path = notes.table(*span, tracks=session.track, details=[])
-            elsewhere = positions(path)[path["frame"].to_numpy() != frame]
-            dots.append((TRAIL, notes.grid.to_index(elsewhere)))
+            source = f"labels WHERE track = ? AND abs(frame - ?) BETWEEN 1 AND {TRAIL_FRAMES}"
+            path = notes.arrays(f"{source} AND state != ?", session.track, frame, REJECTED)
+            dots.append((TRAIL, notes.grid.to_index(path["position"])))
         boxes = [(REVIEWED, np.array(r[2:])) for r in self.regions if r.start <= frame < r.stop]
         boxes += [] if self.box is None else [(BOX, self.box)]
         return dots + [(kind, self._outline(corners)) for kind, corners in boxes]
@@ -123,8 +138,8 @@ class Marks:
 
     def _select(self, rows: Array) -> None:
         session = self.session
-        track = int(self.labels["track"].iloc[rows[0]]) if len(rows) else session.track
-        session.select(self.labels["id"].to_numpy()[rows].tolist(), track)
+        track = int(self._labels["track"][rows[0]]) if len(rows) else session.track
+        session.select(self._labels["id"][rows].tolist(), track)
 
     def _on_switch(self) -> None:
         self._remove()
@@ -132,17 +147,16 @@ class Marks:
         if not self.session.is_open:
             return
         grid = self.session.notes.grid
-        self._size = max(5.0, max(grid.shape) / 45)
+        self._size = max(4.5, max(grid.shape) / 45)
         options = {
             **placement(grid),
             "name": "labels",
             "ndim": grid.ndim,
             "size": self._size,
             "face_color": "transparent",
-            "border_width": 0.1,
             "projection_mode": "all",
             "blending": "translucent_no_depth",
-            "metadata": {},
+            "metadata": {OWN: True},
         }
         self.layer = show(self.session.viewer, (None, options, "points"))
         self.layer.events.data.connect(self._on_napari_edit)
@@ -171,7 +185,7 @@ class Marks:
 
     def _adopt_selection(self) -> None:
         if self.layer is not None and np.array_equal(self.layer.data, self._drawn):
-            rows = sorted(row for row in self.layer.selected_data if row < len(self.labels))
+            rows = sorted(row for row in self.layer.selected_data if row < len(self._labels["id"]))
             if rows:
                 self._select(np.array(rows))
             elif self.session.ids:
@@ -188,7 +202,7 @@ class Marks:
 
     def _store(self, data: Array) -> None:
         """Save the difference between what was drawn and what the layer now holds."""
-        notes, ids, drawn = self.session.notes, self.labels["id"].tolist(), self._drawn
+        notes, ids, drawn = self.session.notes, self._labels["id"].tolist(), self._drawn
         before, after = (Counter(map(tuple, rows.tolist())) for rows in (drawn, data))
         with notes.edit("Edit with napari's tools"):
             if len(data) == len(drawn):

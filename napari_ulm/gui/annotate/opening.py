@@ -13,14 +13,13 @@ from napari_ulm.annotation.seeding import seed
 from napari_ulm.data.errors import UlmError
 from napari_ulm.data.progress import Progress
 from napari_ulm.data.recording import Recording
-from napari_ulm.gui.annotate.painting import frames_of
+from napari_ulm.gui.annotate.inputs import frames_of, predictions_of
 from napari_ulm.gui.annotate.session import PATIENCE, Session
 from napari_ulm.gui.dock import row, why_not
 from napari_ulm.gui.forms import column, note
 from napari_ulm.gui.items import Table
 from napari_ulm.gui.picker import LayerPicker
-from napari_ulm.gui.sources import item_of, recording_of, table_of
-from napari_ulm.processing.localize import is_enhanced
+from napari_ulm.gui.sources import recording_of
 
 FIRST = "Open a recording (File > Open Sample has one), then press Open labels."
 
@@ -72,6 +71,9 @@ class Opening(QWidget):
                 session.viewer.layers.selection.active = layer
                 layer.visible = True
             session.start(notes, rec)
+            if rec.grid.ndim == 3:
+                # On one slice most labels would be out of sight.
+                session.dock.stage.project(True)
             for other, view in session.views():
                 other.visible &= view.identity == rec.identity
             then()
@@ -138,12 +140,3 @@ class Opening(QWidget):
         else:
             self.status.setText(why_not(self._chosen) or "Press Open labels, or Seed, to begin.")
             self.status.setToolTip("")
-
-
-def predictions_of(layer: Any) -> Recording | Table:
-    item = item_of(layer)
-    if isinstance(item, Recording) and is_enhanced(item):
-        return item
-    if not isinstance(item, Table):
-        raise UlmError(f"{layer.name} holds no bubble predictions.")
-    return table_of(layer)

@@ -13,27 +13,12 @@ from napari_ulm.annotation.masks import Mask, masks, seed_mask
 from napari_ulm.data.errors import UlmError
 from napari_ulm.data.progress import Progress
 from napari_ulm.data.recording import Recording
+from napari_ulm.gui.annotate.inputs import OWN, frames_of, is_network_output
 from napari_ulm.gui.annotate.session import Session
 from napari_ulm.gui.dock import row
 from napari_ulm.gui.forms import Form, column, narrow_combo, note
-from napari_ulm.gui.items import VesselMaps
 from napari_ulm.gui.layers import placement, show
 from napari_ulm.gui.picker import LayerPicker
-from napari_ulm.gui.sources import item_of, recording_of
-from napari_ulm.io.maps import Map
-
-OWN = "ulm_annotate"
-"""The metadata key of the mask layer, which is no source for itself."""
-
-
-def frames_of(layer: Any) -> Recording:
-    """Return the recording in a layer; a map is a recording of one frame."""
-    item = item_of(layer)
-    if isinstance(item, VesselMaps):
-        item = Map(item.maps[max(item.maps)], item.grid)
-    if not isinstance(item, Map) or OWN in layer.metadata:
-        return recording_of(layer)
-    return Recording(item.array[None], item.grid.spacing, 1.0, origin=item.grid.origin)
 
 
 class Painting(QWidget):
@@ -43,6 +28,7 @@ class Painting(QWidget):
         super().__init__()
         self._session, self._prepare, dock = session, prepare, session.dock
         self.layer: Any = None
+        self._offered: Any = None
         self._shown: tuple[Mask, int, np.ndarray] | None = None
         tip = "The bubble network's output, a vessel map, or a mask that was exported"
         self.source = LayerPicker(dock, "Seed from", tip, frames_of)
@@ -67,7 +53,14 @@ class Painting(QWidget):
         session.switched.connect(self._remove)
         session.edited.connect(self._on_edit)
         session.moved.connect(self._on_move)
+        dock.refreshed.connect(self._offer_newest_output)
         dock.on_close(self._remove)
+
+    def _offer_newest_output(self) -> None:
+        newest = next(filter(is_network_output, self.source.choices), None)
+        if newest is not self._offered:
+            self._offered = newest
+            self.source.choose(newest)
 
     def _source(self) -> Recording:
         if not self._session.notes or self.source.layer is None:
@@ -115,6 +108,8 @@ class Painting(QWidget):
         self.layer.n_edit_dimensions = mask.grid.ndim
         self.layer.events.paint.connect(self._on_stroke)
         self._prepare(self.layer)
+        # The brush works on the slice, so the image should show that slice.
+        self._session.dock.stage.project(False)
         self._draw(mask)
 
     def _draw(self, mask: Mask) -> None:

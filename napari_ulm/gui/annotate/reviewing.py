@@ -128,7 +128,8 @@ class Reviewing(QWidget):
     def _invalidate(self) -> None:
         self._traced = self._waiting = None
         self._previewer.cancel()
-        if not self._later.isActive():
+        # The queue asks for its preview at once; a run of edits should not wait for theirs.
+        if not self._later.isActive() or self._later.interval():
             self._later.start(150)
 
     def _preview(self) -> None:

@@ -18,7 +18,7 @@ from napari_ulm.gui.dock import Dock, why_not
 from napari_ulm.gui.forms import Form
 from napari_ulm.gui.jobs import Runner, Work
 from napari_ulm.gui.sources import recording_of
-from napari_ulm.gui.stage import frame_on_screen, go_to_frame
+from napari_ulm.gui.stage import DISPLAY, frame_on_screen, go_to_frame
 
 PATIENCE = 1.0
 """Seconds that the window waits for another writer before it says that the file is busy."""
@@ -88,7 +88,7 @@ class Session(QObject):
     def changed(self, message: str | None = "") -> None:
         """Show the file as it now is."""
         self._version = self._data_version()
-        if message is not None:
+        if message is not None and message != self.dock.message.text():
             self.dock.say(message)
         self.edited.emit()
         self.dock.refresh()
@@ -156,7 +156,9 @@ class Session(QObject):
             raise UlmError(
                 f"{layer.name}, on top, is another recording; hide it, or open its labels."
             )
-        return self.notes.view(rec)
+        # While a result streams in, its layer shows what has arrived; `rec` would compute the rest.
+        streaming = layer is not None and DISPLAY in layer.metadata
+        return self.notes.view(layer.metadata[DISPLAY].rec if streaming else rec)
 
     def axes(self, viewer_axes: Sequence[int]) -> list[int]:
         """Turn axes of the viewer into space axes of the recording; time comes out below 0."""

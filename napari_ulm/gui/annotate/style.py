@@ -1,4 +1,4 @@
-"""The colours of labels, on the canvas and in the strip."""
+"""The look of labels, on the canvas and in the strip."""
 
 from napari_ulm.annotation.schema import ACCEPTED, FAINT, PROPOSED, REJECTED, UNSURE
 
@@ -14,3 +14,5 @@ COLOURS = {
     REVIEWED: "#2bc24f",
     BOX: "#ff9f1c",
 }
+SIZES = {PROPOSED: 1.0, ACCEPTED: 1.0, UNSURE: 1.0, REJECTED: 0.6, FAINT: 0.5}
+"""Of the rings; size tells a bubble from no bubble where colour does not."""

@@ -61,5 +61,5 @@ class Tally(QWidget):
 
     def _show_score(self, counts: Counts) -> None:
         frames = sum(stop - start for start, stop in frame_spans(self._marks.regions))
-        score = f": model precision {counts.precision:.2f}, recall {counts.recall:.2f}"
+        score = f"\nModel there: precision {counts.precision:.2f}, recall {counts.recall:.2f}"
         self.score.setText(f"Reviewed frames: {frames:,}{score if counts.tp + counts.fp else ''}")
