@@ -20,5 +20,6 @@ def stage(ui, folder):
     # A screenshot holds one window, so the dialog becomes part of it.
     dialog.setParent(ui.window, Qt.WindowType.Widget)
     dialog.setAttribute(Qt.WidgetAttribute.WA_StyledBackground)
+    dialog.setStyleSheet("OpenDialog { border: 2px solid #868e96; }")
     dialog.move(ui.window.rect().center() - dialog.rect().center())
     dialog.show()

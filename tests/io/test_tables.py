@@ -37,7 +37,7 @@ def read(tmp_path):
         "% frame  z   x\n     0  1.25 -0.5\n  1200 12.5   3.125\n",
         "frame,z,x\r0,1.25,-0.5\r1200,12.5,3.125\r",
         "x (µm),depth (µm),Image Index\n-500,1250,1\n3125,12500,1201\n",
-        "frame,z,x\n#,µm,µm\n0,1250,-500\n1200,12500,3125\n",
+        "frame,z_um,x\n#,µm,µm\n0,1250,-500\n1200,12500,3125\n",
     ],
 )
 def test_a_table_as_people_save_it_reads_like_a_clean_one(read, text):

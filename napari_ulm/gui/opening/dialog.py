@@ -29,9 +29,11 @@ class OpenDialog(QDialog):
         self.layer: LayerData | None = None
         self._question = question
         self._page: Page | None = None
-        self._runner = Runner(self)
-        self._runner.failed.connect(self._on_failed)
-        self.finished.connect(self._runner.cancel)
+        self._drawing, self._opening = Runner(self), Runner(self)
+        for runner in (self._drawing, self._opening):
+            runner.failed.connect(self._on_failed)
+            self.finished.connect(runner.cancel)
+        self._opening.changed.connect(self._show_busy)
         self.preview, self.caption, self.message = Preview(), note(), note()
         self.message.setStyleSheet("color: #e8590c;")
         self.open_button, self.cancel_button = QPushButton("Open"), QPushButton("Cancel")
@@ -55,6 +57,9 @@ class OpenDialog(QDialog):
         left, right, variable = column(side), QVBoxLayout(), QFormLayout()
         if len(self._question.entries) > 1:
             variable.addRow("Variable", self._variable)
+        else:
+            self._variable.setParent(side)
+            self._variable.hide()
         self._slot = QVBoxLayout()
         left.addLayout(variable)
         left.addLayout(self._slot)
@@ -91,10 +96,11 @@ class OpenDialog(QDialog):
     def _refresh(self) -> None:
         page = self._page
         assert page is not None
-        self._runner.cancel()
+        self._drawing.cancel()
+        self._opening.cancel()
         try:
             answers = page.answers()
-            self._runner.start("Preview", lambda progress: page.picture(answers), self._draw)
+            self._drawing.start("Preview", lambda progress: page.picture(answers), self._draw)
             page.require(answers)
         except UlmError as error:
             self._say(str(error))
@@ -105,6 +111,9 @@ class OpenDialog(QDialog):
         self.message.setText(obstacle)
         self.open_button.setEnabled(not obstacle)
         self.open_button.setToolTip(obstacle or "Open the file, and remember these answers for it")
+
+    def _show_busy(self) -> None:
+        self.open_button.setText("Opening…" if self._opening.busy else "Open")
 
     def _draw(self, picture: Picture) -> None:
         self.preview.draw(picture)
@@ -126,5 +135,4 @@ class OpenDialog(QDialog):
                 remember(question.path, question.entries, answers)
             self.accept()
 
-        self.caption.setText("Opening…")
-        self._runner.start("Opening", lambda _: describe(question.path, entry, answers), opened)
+        self._opening.start("Opening", lambda _: describe(question.path, entry, answers), opened)

@@ -38,6 +38,8 @@ class Preview(pg.PlotWidget):
         self.setAspectLocked()
         self.setMouseEnabled(False, False)
         self.hideButtons()
+        for side in ("left", "bottom"):
+            self.getAxis(side).enableAutoSIPrefix(False)
         self._image = pg.ImageItem(axisOrder="row-major", autoDownsample=True)
         self.box = pg.ROI((0, 0), pen="#35d0ff", handlePen="#35d0ff", rotatable=False)
         self.box.handleSize = 8

@@ -66,7 +66,8 @@ def _write(
     axes = list(zip("zyx"[-grid.ndim :], grid.spacing, grid.origin, strict=True))
     interval = 1 / notes["frame_rate"] if "frame_rate" in notes else None
     metadata: dict[str, Any] = {"axes": "TZCYX"}
-    native = dtype.char in _IMAGEJ_TYPES and math.prod(shape) * dtype.itemsize < _CLASSIC_BYTES
+    big = math.prod(shape) * dtype.itemsize >= _CLASSIC_BYTES
+    native = dtype.char in _IMAGEJ_TYPES and not big
     if native:
         metadata |= {f"{axis}origin": -origin / step for axis, step, origin in axes}
         metadata |= {"unit": "mm"} | ({"spacing": grid.spacing[0]} if grid.ndim == 3 else {})
@@ -79,7 +80,7 @@ def _write(
             }
         metadata |= {"TimeIncrement": interval, "TimeIncrementUnit": "s"} if interval else {}
     per_unit = 1 if native else 10
-    with tifffile.TiffWriter(path, imagej=native, ome=not native, bigtiff=not native) as file:
+    with tifffile.TiffWriter(path, imagej=native, ome=not native, bigtiff=big) as file:
         file.write(
             pages,
             shape=shape,

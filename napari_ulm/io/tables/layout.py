@@ -4,6 +4,7 @@ import csv
 import re
 from dataclasses import dataclass
 
+from napari_ulm.io.tables.columns import split_unit
 from napari_ulm.io.units import is_unit
 
 _NUMBER = re.compile(r"[-+−]?(\d[\d.,' \u00a0\u202f]*|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.I)
@@ -41,7 +42,10 @@ def find_layout(lines: list[str]) -> Layout | None:
         start = next((i for i in range(header + 1, start) if _numbers(rows[i])), start)
         for row in rows[header + 1 : start]:  # Units may have a row of their own.
             units = [cell.strip("[]()") for cell in row] + [""] * len(names)
-            names = [f"{n} [{u}]" if is_unit(u) else n for n, u in zip(names, units, strict=False)]
+            names = [
+                f"{n} [{u}]" if is_unit(u) and not split_unit(n)[1] else n
+                for n, u in zip(names, units, strict=False)
+            ]
     elif data:
         names = []
     else:
