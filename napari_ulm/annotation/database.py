@@ -42,8 +42,7 @@ class Database:
         self._lock = threading.RLock()
         with self._explained():
             self._connection = sqlite3.connect(
-                f"{path.as_uri()}?mode={'rwc' if create else 'rw'}",
-                uri=True,
+                path,
                 timeout=patience,
                 isolation_level=None,
                 check_same_thread=False,

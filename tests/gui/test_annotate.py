@@ -79,6 +79,16 @@ def test_point_edits_reach_the_file_and_undo_jumps_back(ui, flat, tmp_path):
     ui.key("z", CONTROL)
     assert len(notes.table(0, 1)) == 4
     assert notes.table(0, 1)["id"].is_unique
+    layer.add([(3, 20), (3, 30)])
+    layer.remove([len(layer.data) - 2])
+    assert notes.table(0, 1)["x"].tolist()[4:] == pytest.approx([4.5])
+    ui.settle()
+    ui.click_canvas(0.3, 4.5)
+    ui.key("c", CONTROL)
+    ui.key(".")
+    ui.key("v", CONTROL)
+    ui.settle()
+    assert notes.table(1, 2)["x"].iloc[-1] == pytest.approx(4.5)
 
 
 def test_the_queue_and_track_gestures(ui, flat):

@@ -14,6 +14,7 @@ from napari_ulm.gui.annotate.painting import Painting
 from napari_ulm.gui.annotate.reviewing import Reviewing
 from napari_ulm.gui.annotate.session import Session
 from napari_ulm.gui.annotate.sharing import sharing_buttons
+from napari_ulm.gui.annotate.stock_tools import StockTools
 from napari_ulm.gui.annotate.tally import Tally
 from napari_ulm.gui.annotate.tuning import Tuning
 from napari_ulm.gui.dock import Dock, row
@@ -30,7 +31,7 @@ class AnnotateDock(Dock):
         super().__init__(napari_viewer)
         self.session = session = Session(self)
         self.marks = Marks(session)
-        self.mouse = Mouse(self.marks)
+        self.mouse, self._stock_tools = Mouse(self.marks), StockTools(self.marks)
         self.opening, self.review = Opening(session), Reviewing(session)
         self.tally = Tally(self.marks)
         self.keys = keymap(self.marks, self.mouse, self.review)

@@ -1,16 +1,13 @@
-"""The Points layer that shows the current frame's labels, and passes napari's own edits on."""
+"""The Points layer that shows the current frame's labels."""
 
-from collections import Counter
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from napari.utils.colormaps.standardize_color import transform_color
-from qtpy.QtCore import QTimer
 
 from napari_ulm.annotation.regions import Region, reviewed
 from napari_ulm.annotation.schema import REJECTED, STATES
-from napari_ulm.annotation.tracks import place_label
 from napari_ulm.data.grid import Array
 from napari_ulm.gui.annotate.inputs import OWN
 from napari_ulm.gui.annotate.session import Session
@@ -35,10 +32,13 @@ class Marks:
         self.box: Array | None = None
         """Two corners, in mm, of the box that the user drew."""
         self.regions: list[Region] = []
-        self._drawn = np.empty(0)
+        self.drawn = np.empty(0)
+        """The layer's data as the file last had it."""
+        self.ids: dict[int, int] = {}
+        """The id of each row of `drawn` that is a label."""
         self._kinds = np.empty(0, int)
         self._selected: set[int] = set()
-        self._drawing = False
+        self.drawing = False
         session.switched.connect(self._on_switch)
         session.edited.connect(self._on_edit)
         session.moved.connect(self.draw)
@@ -53,18 +53,18 @@ class Marks:
 
     def draw(self) -> None:
         """Make the layer agree with the file."""
-        if self.layer is None or self._drawing:
+        if self.layer is None or self.drawing:
             return
-        self._drawing = True
+        self.drawing = True
         try:
             with self.session.dock.guarded():
                 self._draw()
         finally:
-            self._drawing = False
+            self.drawing = False
 
     def index(self) -> Array:
         """Return the voxel positions of `labels`."""
-        return self._drawn[: len(self._labels["id"])]
+        return self.drawn[: len(self._labels["id"])]
 
     def _draw(self) -> None:
         session, notes = self.session, self.session.notes
@@ -78,8 +78,9 @@ class Marks:
         ids, tracks = labels["id"], labels["track"]
         rows = np.flatnonzero(np.isin(ids, session.ids))
         rows = rows if len(rows) else np.flatnonzero(tracks == session.track)
+        self.ids = dict(enumerate(ids.tolist()))
         self._fill(np.concatenate(parts), np.array(kinds, int), set(rows.tolist()))
-        self._select(rows)
+        self.select_rows(rows)
 
     def _fill(self, points: Array, kinds: Array, selected: set[int]) -> None:
         """Write into the layer's arrays, whose spare rows are hidden.
@@ -93,10 +94,11 @@ class Marks:
         # A point beyond the outermost voxel's centre would shift the viewer's slider steps.
         data[:count] = np.clip(points, 0, last)
         same = np.array_equal(data, layer.data) and np.array_equal(kinds, self._kinds)
+        same &= np.array_equal(data, self.drawn)
         if same and selected == self._selected == set(layer.selected_data):
             return
         ringed = selected != set(layer.selected_data) or not np.array_equal(data, layer.data)
-        self._drawn, self._kinds, self._selected = data, kinds, selected
+        self.drawn, self._kinds, self._selected = data, kinds, selected
         if len(data) > len(layer.data):
             layer.data = data.copy()
         layer.data[:] = data
@@ -136,7 +138,7 @@ class Marks:
             dots[:, axis] = low[axis] + share * (high[axis] - low[axis])
         return dots
 
-    def _select(self, rows: Array) -> None:
+    def select_rows(self, rows: Array) -> None:
         session = self.session
         track = int(self._labels["track"][rows[0]]) if len(rows) else session.track
         session.select(self._labels["id"][rows].tolist(), track)
@@ -159,8 +161,6 @@ class Marks:
             "metadata": {OWN: True},
         }
         self.layer = show(self.session.viewer, (None, options, "points"))
-        self.layer.events.data.connect(self._on_napari_edit)
-        self.layer.selected_data.events.items_changed.connect(self._on_napari_selection)
 
     def _on_edit(self) -> None:
         if self.layer is not None:
@@ -178,38 +178,3 @@ class Marks:
         layer, self.layer = self.layer, None
         if layer is not None and layer in self.session.viewer.layers:
             self.session.viewer.layers.remove(layer)
-
-    def _on_napari_selection(self) -> None:
-        if not self._drawing and self.layer is not None:
-            QTimer.singleShot(0, self._adopt_selection)
-
-    def _adopt_selection(self) -> None:
-        if self.layer is not None and np.array_equal(self.layer.data, self._drawn):
-            rows = sorted(row for row in self.layer.selected_data if row < len(self._labels["id"]))
-            if rows:
-                self._select(np.array(rows))
-            elif self.session.ids:
-                self.session.select([], None)
-
-    def _on_napari_edit(self, event: Any) -> None:
-        if self._drawing or self.layer is None or not str(event.action).endswith("ed"):
-            return
-        with self.session.dock.guarded():
-            self._store(np.array(self.layer.data))
-            self.session.dock.say("")
-        # napari's tool is still at work on the layer's rows.
-        QTimer.singleShot(0, lambda: self.session.changed(None))
-
-    def _store(self, data: Array) -> None:
-        """Save the difference between what was drawn and what the layer now holds."""
-        notes, ids, drawn = self.session.notes, self._labels["id"].tolist(), self._drawn
-        before, after = (Counter(map(tuple, rows.tolist())) for rows in (drawn, data))
-        with notes.edit("Edit with napari's tools"):
-            if len(data) == len(drawn):
-                for row in np.flatnonzero((data != drawn).any(axis=1)[: len(ids)]):
-                    notes.move(ids[row], notes.grid.to_mm(data[row]))
-                return
-            gone = before - after
-            notes.reject([id for id, row in zip(ids, drawn, strict=False) if tuple(row) in gone])
-            for row in after - before:
-                self.session.ids = [place_label(notes, self.session.frame, notes.grid.to_mm(row))]

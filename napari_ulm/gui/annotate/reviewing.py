@@ -45,11 +45,13 @@ class Reviewing(QWidget):
 
     def next(self) -> None:
         session = self._session
-        if self._queue is not None and self._ranked_at == session.notes.history.batch():
-            self._go(self._queue.next())
+        fresh = self._ranked_at == session.notes.history.batch()
+        if fresh and self._queue is not None and (doubt := self._queue.next()):
+            self._go(doubt)
+        # At its end too the queue is ranked again, since a split makes tracks that it lacks.
         elif not self._ranker.busy:
             session.dock.say("Ranking the tracks…")
-            self._ranked_at, self._queue = session.notes.history.batch(), None
+            self._ranked_at, self._queue, self._doubt = session.notes.history.batch(), None, None
             work = session.work(lambda notes, progress: rank_tracks(notes, progress=progress))
             self._ranker.start("Ranking", work, self._begin)
 

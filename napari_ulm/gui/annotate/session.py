@@ -1,7 +1,7 @@
 """The open label file, the selection, and where the viewer is: what the dock's parts share."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -87,6 +87,8 @@ class Session(QObject):
 
     def changed(self, message: str | None = "") -> None:
         """Show the file as it now is."""
+        if not self.is_open:
+            return
         self._version = self._data_version()
         if message is not None and message != self.dock.message.text():
             self.dock.say(message)
@@ -156,9 +158,11 @@ class Session(QObject):
             raise UlmError(
                 f"{layer.name}, on top, is another recording; hide it, or open its labels."
             )
+        if (rec.grid, rec.frame_rate) != (self.rec.grid, self.rec.frame_rate):
+            raise UlmError("The recording's scale has changed; press Open labels to follow it.")
         # While a result streams in, its layer shows what has arrived; `rec` would compute the rest.
         streaming = layer is not None and DISPLAY in layer.metadata
-        return self.notes.view(layer.metadata[DISPLAY].rec if streaming else rec)
+        return cast(Recording, layer.metadata[DISPLAY].rec) if streaming else rec
 
     def axes(self, viewer_axes: Sequence[int]) -> list[int]:
         """Turn axes of the viewer into space axes of the recording; time comes out below 0."""
