@@ -13,7 +13,7 @@ SAMPLES = 1024
 USUAL_WIDTH = 3.0
 WIDEST = 24
 # Smoothing by half a bubble's width removes most white noise and widens bubbles by only 12%.
-FULL, LIGHT = 0.5, 0.3
+FULL, LIGHT = 0.5, 0.2
 
 
 def kind_of_signal(frames: Array) -> Signal:

@@ -22,8 +22,8 @@ GATE = 2.0
 
 def scene(name):
     count, shape, bubbles, width = SCENES[name]
-    paths = drifting(shape, count, bubbles, margin=4, seed=7)
-    return render(paths, shape, width) + noise((count, *shape), seed=7) / 20, as_table(paths)
+    paths = drifting(shape, count, bubbles, margin=4, seed=11)
+    return render(paths, shape, width) + noise((count, *shape), seed=11) / 20, as_table(paths)
 
 
 def ours(frames):
@@ -46,13 +46,13 @@ def with_ulmtools(frames):
 
 
 def with_trackpy(frames):
-    """It is told the threshold and the size, and spared its band-pass and characterisation."""
+    """It has the threshold and size of its best Jaccard, and no band-pass or characterisation."""
     import trackpy
 
     trackpy.quiet()
     options = {"separation": 2, "preprocess": False, "characterize": False, "processes": 1}
-    bright = np.maximum(frames - np.float32(0.2), 0)
-    points = trackpy.batch(bright, 5, minmass=1.5, percentile=0, **options)
+    bright = np.maximum(frames - np.float32(0.4), 0)
+    points = trackpy.batch(bright, 3, minmass=0.2, percentile=0, **options)
     return trackpy.link(points, GATE, adaptive_stop=0.5, adaptive_step=0.8)
 
 
