@@ -17,8 +17,8 @@ from napari_ulm.simulation import renal
 MAPS = renal.FRAMES // renal.FRAMES_PER_MAP
 TRAINING_STREAM = 1  # no seed of `simulate_tree` gives these trees
 
-Predict = Callable[[np.random.Generator, torch.device], tuple[Tensor, Tensor]]
-"""Draws a batch; returns the network's logits and the true masks."""
+Predict = Callable[[np.random.Generator, torch.device], tuple[Tensor, Tensor, Tensor]]
+"""Draws a batch; returns the network's logits, the true masks, and each patch's number of maps."""
 
 
 def renal_patch(number: int, maps: int, size: int, channels: int) -> tuple[Tensor, Tensor]:
@@ -43,26 +43,27 @@ def dblink_batches(network: DBlink, settings: VesselTraining, batch_size: int) -
     shape = settings.patch_size, network.onward.first.inputs
 
     def length(rng: np.random.Generator) -> int:
-        if settings.lengths == "uniform":
-            return int(rng.integers(1, MAPS + 1))
-        return int((MAPS + 1) ** rng.random())
+        uniform, short = rng.integers(1, MAPS + 1), (MAPS + 1) ** rng.random() ** 1.5
+        return int(uniform if settings.lengths == "uniform" or rng.random() < 0.5 else short)
 
     @cache
     def summed_patch(number: int) -> tuple[Tensor, ...]:
-        maps, mask = renal_patch(number, length(np.random.default_rng(number)), *shape)
-        return summed(maps).half(), maps[:, -1].half(), mask
+        count = length(np.random.default_rng(number))
+        maps, mask = renal_patch(number, count, *shape)
+        return summed(maps).half(), maps[:, -1].half(), mask, torch.full((1, 1, 1, 1), count)
 
-    def predict(rng: np.random.Generator, device: torch.device) -> tuple[Tensor, Tensor]:
+    def predict(rng: np.random.Generator, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
         numbers = rng.integers(settings.patches, size=batch_size).tolist()
         if settings.recurrence == "summed":
             patches = [summed_patch(number) for number in numbers]
         else:
-            maps = length(rng)
-            patches = [renal_patch(number, maps, *shape) for number in numbers]
+            count = length(rng)
+            counts = torch.full((1, 1, 1, 1), count)
+            patches = [(*renal_patch(number, count, *shape), counts) for number in numbers]
         parts = zip(*patches, strict=True)
-        *inputs, mask = (torch.cat([x.to(device).float() for x in part]) for part in parts)
+        *inputs, mask, maps = (torch.cat([x.to(device).float() for x in part]) for part in parts)
         if settings.recurrence == "summed":
-            return read_summed(network, *inputs), mask
-        return (network.last if settings.recurrence == "last" else network)(*inputs), mask
+            return read_summed(network, *inputs), mask, maps
+        return (network.last if settings.recurrence == "last" else network)(*inputs), mask, maps
 
     return predict

@@ -24,7 +24,7 @@ def reconstruct_vessels(
     model: Model = "default",
     progress: Progress = quiet,
 ) -> Array:
-    """Return how likely each pixel (z, x) is to lie in a vessel, from all frames; 0.5 is the cut."""
+    """Return a vessel map (z, x) in 0..1, from all the frames given; 0.5 is the cut."""
     check_tracks(tracks, grid, frame_rate)
     stops = [int(tracks["frame"].max()) + 1]
     (vessels,) = _maps(tracks, grid, frame_rate, stops, model, progress)

@@ -34,17 +34,18 @@ def thesis_scene(rng: np.random.Generator, size: int) -> Scene:
     vessels = renal.renal_tree(rng)
     if rng.random() < 0.08:
         vessels = renal.moved_at_random(vessels, rng)
-    grid, mask = renal.vessel_patch(vessels, size, rng)
+    pixel = 0.008 * 7 ** rng.random() if rng.random() < 0.15 else renal.PIXEL
+    grid, mask = renal.vessel_patch(vessels, size, rng, renal.field(pixel))
     lengths = [1, MAPS ** rng.random(), rng.uniform(5, 1.1 * MAPS), MAPS * 6 ** rng.random()]
     maps = rng.choice(lengths, p=[0.17, 0.25, 0.55, 0.03])
     clock = np.arange(round(maps * renal.FRAMES_PER_MAP)) / renal.FRAME_RATE
     bubbles = 100 if rng.random() < 0.7 else int(rng.integers(30, 200))
     points = vessels.flow(bubbles, clock, rng, flat=True)
     quality = Quality.of(points[:4000], renal.FRAME_RATE)
-    gain = density_gain(points, renal.GRID) if len(points) > 150_000 else 1.0
+    gain = density_gain(points, renal.field(pixel))
     features = draw_features(points, grid, renal.FRAME_RATE, quality, gain)
     targets = np.stack([mask, np.full(mask.shape, np.nan)], axis=-1, dtype=np.float32)
-    return Scene(features, quality.conditions(renal.PIXEL), targets)
+    return Scene(features, quality.conditions(pixel), targets)
 
 
 def varied_scene(rng: np.random.Generator, size: int) -> Scene:

@@ -34,8 +34,18 @@ class VesselTraining(CheckedFields):
     tv_weight: Annotated[float, Setting("Weight of TV in mse-tv", ge=0, advanced=True)] = 0.01
     recurrence: Recurrence = "summed"
     lengths: Annotated[
-        Literal["log-uniform", "uniform"], Setting("How DBlink's 1 to 50 maps are drawn")
-    ] = "log-uniform"
+        Literal["short", "uniform"],
+        Setting("DBlink only: draw 1 to 50 maps uniformly, or with more short sequences"),
+    ] = "short"
+    recall_weight: Annotated[
+        float,
+        Setting(
+            "DBlink only: in bce, vessel pixels weigh 1 + this / sqrt(maps), which puts the best "
+            "F1 at the cut of 0.5",
+            ge=0,
+            le=10,
+        ),
+    ] = 1.0
     patch_size: Annotated[int, Setting("Side of a patch", "pixels", ge=32, le=512)] = 128
     patches: Annotated[int, Setting("DBlink only: patches in the training set", ge=1)] = 4000
     thesis_share: Annotated[

@@ -28,6 +28,7 @@ from napari_ulm.simulation import renal
 from napari_ulm.simulation.tree import Tree, simulate_tree
 
 DBLINK_WIDTH = 1 / 16
+DBLINK_ONLY = ("recurrence", "lengths", "recall_weight", "patches")
 # Weights of a varied scene's two losses. It hides most of its vessels, so they are mostly chance.
 VARIED_MASK, VARIED_LATER = 0.12, 0.45
 
@@ -47,8 +48,9 @@ def train_vessels(
         predict = dblink_batches(network, settings, recipe.batch_size)
 
         def loss(rng: np.random.Generator, device: torch.device) -> Tensor:
-            logits, mask = predict(rng, device)
-            return mask_loss(logits.float(), mask.expand_as(logits), settings)
+            logits, mask, maps = predict(rng, device)
+            weight = 1 + settings.recall_weight / maps.sqrt()
+            return mask_loss(logits.float(), mask.expand_as(logits), settings, weight)
 
         def score(device: torch.device) -> float:
             return _mean_f1(network, trees)
@@ -64,16 +66,19 @@ def train_vessels(
             varied_loss = _scene_loss(network, *(x.to(device) for x in varied), settings=settings)
             return _mean_f1(network, trees) - float(varied_loss)
 
-    info = {**asdict(settings), "width": width}
+    unused = ("thesis_share",) if isinstance(network, DBlink) else DBLINK_ONLY
+    info = {k: v for k, v in asdict(settings).items() if k not in unused} | {"width": width}
     optimiser = Muon if settings.optimiser == "muon" else torch.optim.AdamW
     task = Task("vessels", network, info, loss, score, optimiser)
     return fit(task, recipe, Path(folder), progress, on_epoch)
 
 
-def mask_loss(logits: Tensor, mask: Tensor, settings: VesselTraining) -> Tensor:
+def mask_loss(
+    logits: Tensor, mask: Tensor, settings: VesselTraining, vessel_weight: Tensor | None = None
+) -> Tensor:
     """Return the thesis's equation 3-7, or 3-5 plus 3-6."""
     if settings.loss == "bce":
-        return functional.binary_cross_entropy_with_logits(logits, mask)
+        return functional.binary_cross_entropy_with_logits(logits, mask, pos_weight=vessel_weight)
     y = logits.sigmoid()
     variation = y.diff(dim=-2)[..., :-1].square() + y.diff(dim=-1)[..., :-1, :].square()
     return functional.mse_loss(y, mask) + settings.tv_weight * 2 * variation.sum() / y.numel()

@@ -32,10 +32,10 @@ def displaced(
     if wander:
         # Overlapping echoes pull a bubble aside for a while, and most where bubbles crowd.
         drift = _slow_noise(rng, (n, 2), wander_frames)
-        drift += 0.5 * _slow_noise(rng, (n, 2), 6 * wander_frames)
+        drift += rng.uniform(0.3, 1.3) * _slow_noise(rng, (n, 2), 10 * wander_frames)
         strength = _crowding(points, 12 * wander) ** rng.uniform(0, 0.3)
         strength *= np.exp(0.35 * _slow_noise(rng, (n,), 4 * wander_frames))
-        noise += 0.8 * wander * strength[:, None] * drift
+        noise += 0.75 * wander * strength[:, None] * drift
     # Faint bubbles are located worse than bright ones.
     noise *= np.exp(rng.normal(-0.1, 0.3, points.track[-1] + 1))[points.track, None]
     hit = np.flatnonzero(rng.random(n) < spikes)

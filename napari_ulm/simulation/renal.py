@@ -50,12 +50,19 @@ def renal_tree(
     return perfused(start, end, radius, parent, orders, inlet_speed, radius**4, radius**2)
 
 
-def vessel_patch(vessels: Vessels, size: int, rng: np.random.Generator) -> tuple[Grid, Array]:
-    """Draw uniformly among the square patches of `GRID` with 5% vessel; return it and its mask."""
-    best = GRID, np.zeros(1, bool)
+def field(pixel: float) -> Grid:
+    """Return the field of `GRID` in pixels of another size."""
+    return Grid([max(1, round(n * PIXEL / pixel)) for n in GRID.shape], pixel)
+
+
+def vessel_patch(
+    vessels: Vessels, size: int, rng: np.random.Generator, whole: Grid = GRID
+) -> tuple[Grid, Array]:
+    """Draw uniformly among the square patches of `whole` with 5% vessel; return it and its mask."""
+    best, places = (whole, np.zeros(1, bool)), np.maximum(np.array(whole.shape) - size + 1, 1)
     # A large patch of a thin tree may never hold 5%.
     for _ in range(100):
-        grid = Grid((size, size), PIXEL, GRID.to_mm(rng.integers(np.array(GRID.shape) - size + 1)))
+        grid = Grid((size, size), whole.spacing, whole.to_mm(rng.integers(places)))
         orders = np.zeros(grid.shape, np.uint8)
         vessels.paint(grid, orders)
         best = max((grid, orders > 0), best, key=lambda patch: patch[1].sum())

@@ -87,16 +87,17 @@ def simulate_tree(
             "points; use fewer of either."
         )
     rng, radius = np.random.default_rng(seed), ROOT_RADIUS * radius_scale
+    pixel = pixel_size or renal.PIXEL
     if swc:
         forest = [measured_tree(swc, inlet_speed, radius_scale)]
         grid = _grid_around(forest[0], pixel_size)
     elif anatomy == "renal":
         forest = [renal.renal_tree(rng, inlet_speed, radius_scale) for _ in range(trees)]
         forest[1:] = [renal.moved_at_random(tree, rng) for tree in forest[1:]]
-        grid = _grid(np.array(renal.GRID.shape) * renal.PIXEL, pixel_size)
+        grid = renal.field(pixel)
     else:
         arteries = branching_trees(rng, (trees + 1) // 2, field, radius, inlet_speed)
-        forest, grid = [arteries], _grid(np.full(2, field), pixel_size)
+        forest, grid = [arteries], Grid([max(1, round(field / pixel))] * 2, pixel)
         if trees > 1:
             thinner = rng.uniform(0.3, 1)
             forest += [branching_trees(rng, trees // 2, field, radius * thinner, inlet_speed / 2)]
@@ -144,11 +145,6 @@ def _bubbles(
             points = Points(points.track[0] - points.track, points.frame[::-1], points.position)
         parts.append(points)
     return faults.joined(parts)
-
-
-def _grid(extent: Array, pixel_size: float | None) -> Grid:
-    pixel = pixel_size or renal.PIXEL
-    return Grid([max(1, round(side / pixel)) for side in extent], pixel)
 
 
 def _grid_around(tree: Vessels, pixel_size: float | None) -> Grid:

@@ -39,7 +39,7 @@ class Vessels:
         return replace(self, start=self.start @ matrix.T + shift, end=self.end @ matrix.T + shift)
 
     def bent(self, tortuosity: float, rng: np.random.Generator) -> "Vessels":
-        """Return the tree with each segment a curve that strays about `tortuosity` of its length."""
+        """Return the tree with each segment curved, by about `tortuosity` of its length."""
         axis, waves = self.end - self.start, np.arange(1, 5)
         span = np.hypot(*axis.T)
         # A wide, short segment has no room to turn.

@@ -1,4 +1,4 @@
-"""One page that shows a reconstruction, where it disagrees with a reference, and how it was made."""
+"""One page: a reconstruction, where it disagrees with a reference, and how it was made."""
 
 import textwrap
 from collections.abc import Mapping

@@ -83,7 +83,8 @@ def _study(
         batch = trial.suggest_categorical("batch_size", (1, 4))
         loss: Any = trial.suggest_categorical("loss", ("bce", "mse-tv"))
         shared = {k: v for k, v in asdict(tuning).items() if k not in ("trials", "epochs")}
-        settings = VesselTraining(model, loss=loss, lengths="uniform", optimiser="adamw", **shared)
+        shared |= {"lengths": "uniform", "recall_weight": 0, "optimiser": "adamw"}
+        settings = VesselTraining(model, loss=loss, **shared)
         steps = max(1, tuning.patches // batch)
         recipe = Recipe(tuning.epochs, steps, batch, rate, 0.0, beta1=0.99, schedule="plateau")
 
