@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,16 @@ MAX_MM = 1e12
 TOO_WIDE = "Each point has too many neighbours within reach; lower max_speed or check the units."
 
 FrameRate = Annotated[float, Setting("Frames a second", "Hz", gt=0)]
+
+
+class _Problem(NamedTuple):
+    """Points sorted by frame, at (z, y, x), and the `gate` in mm for one frame's step."""
+
+    frame: Array
+    position: Array
+    gate: float
+    max_gap: int
+    breaks: list[int]
 
 
 @checked
@@ -61,7 +71,7 @@ def link(
     gate = min(max(max_speed / frame_rate, 1 / MAX_MM), MAX_MM)
     linker = _link_optimally if method == "optimal" else _link_with_trackpy
     if len(frame):
-        linker(frame, position, gate, max_gap, breaks, after, before, progress)
+        linker(_Problem(frame, position, gate, max_gap, breaks), after, before, progress)
     rows, track = np.empty((2, len(frame)), np.int64)
     count = follow(after, before, min_length, rows, track)
     rows = rows[:count] if order is None else order[rows[:count]]
@@ -78,19 +88,11 @@ def link(
     return tracks
 
 
-def _link_optimally(
-    frame: Array,
-    position: Array,
-    gate: float,
-    max_gap: int,
-    breaks: list[int],
-    after: Array,
-    before: Array,
-    progress: Progress,
-) -> None:
+def _link_optimally(problem: _Problem, after: Array, before: Array, progress: Progress) -> None:
     """Link neighbouring frames, then what is still free across ever longer gaps."""
     from napari_ulm.processing.link_kernels import link_frames
 
+    frame, position, gate, max_gap, breaks = problem
     edges = np.r_[0, np.flatnonzero(frame[1:] != frame[:-1]) + 1, len(frame)]
     times = frame[edges[:-1]]
     run = np.searchsorted(breaks, times, side="right")
@@ -110,19 +112,11 @@ def _link_optimally(
             report(done / len(batches))
 
 
-def _link_with_trackpy(
-    frame: Array,
-    position: Array,
-    gate: float,
-    max_gap: int,
-    breaks: list[int],
-    after: Array,
-    before: Array,
-    progress: Progress,
-) -> None:
+def _link_with_trackpy(problem: _Problem, after: Array, before: Array, progress: Progress) -> None:
     from trackpy import SubnetOversizeException
     from trackpy.linking import Linker
 
+    frame, position, gate, max_gap, breaks = problem
     # trackpy takes frames one by one, so it starts afresh where no link can cross.
     run = np.searchsorted(breaks, frame, side="right")
     cuts = np.flatnonzero((np.diff(frame) > max_gap + 1) | (np.diff(run) > 0)) + 1

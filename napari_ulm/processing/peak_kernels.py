@@ -3,10 +3,15 @@
 They share one file because numba's cache does not notice a change in a kernel of another file.
 """
 
+from typing import Any
+
 import numpy as np
 
 from napari_ulm.data.grid import Array
 from napari_ulm.processing.compiled import inner, kernel
+
+# Constants are passed as np.int64: numba would compile a second version for a literal.
+Whole = int | np.int64
 
 # Columns of the result, after frame, z, y and x. An area of 0 marks a row to be dropped.
 SCORE, HEIGHT, AREA, COLUMNS = 4, 5, 6, 7
@@ -62,7 +67,7 @@ def _mirror(index: int, size: int) -> int:
 
 
 @inner
-def _convolve(line: Array, start: int, stride: int, taps: Array, reach: int, out: Array) -> None:
+def _convolve(line: Array, start: int, stride: Whole, taps: Array, reach: int, out: Array) -> None:
     for k in range(1, max(reach, 1) + 1):
         shift = min(k, reach) * stride
         middle, before, after = line[start:], line[start - shift :], line[start + shift :]
@@ -134,7 +139,7 @@ def _ties(image: Array, z: int, y: int, x: int, size: Array) -> int:
 
 
 @inner
-def _flood(image: Array, start: int, scratch: Array, first: int, peak: Array) -> tuple[int, int]:
+def _flood(image: Array, start: int, scratch: Array, first: Whole, peak: Array) -> tuple[Any, Any]:
     """Put the centre of a plateau in `peak`; return its area (0: no peak) and the pixels marked."""
     nz, ny, nx = image.shape
     flat, seen, queue = image.reshape(image.size), scratch[0], scratch[1]
