@@ -9,15 +9,13 @@ from torch import Tensor
 
 from napari_ulm.data.grid import Array, Grid
 from napari_ulm.networks.dblink_batches import MAPS
-from napari_ulm.networks.vessel_inputs import Quality, density_gain, draw_features
+from napari_ulm.networks.vessel_inputs import Quality, density_gain, draw_features, mirrored
 from napari_ulm.processing.raster import Points, draw_steps, sorted_points
 from napari_ulm.simulation import renal
 from napari_ulm.simulation.variety import varied_tree
 
 MARGIN = 64  # a scene is this much larger than a patch
 KEPT = 300  # scenes of each kind to draw patches from
-# The channels of `draw_features` that are vectors: their z parts, and their x parts.
-ALONG_Z, ALONG_X = [3, 5], [4, 6]
 
 
 @dataclass(frozen=True)
@@ -103,11 +101,7 @@ class SceneStream:
             ),
             key=lambda window: scene.targets[window][::4, ::4, 0].sum(),
         )
-        features, targets = scene.features[window], scene.targets[window]
-        # The thesis's trees point down, so they are only mirrored.
+        # The thesis's trees point down, so they are only mirrored left to right.
         axes = [a for a in ((1,) if thesis else (0, 1)) if rng.random() < 0.5]
-        features, targets = np.flip(features, axes).copy(), np.flip(targets, axes)
-        for axis in axes:
-            for channel in (ALONG_Z, ALONG_X)[axis]:
-                features[..., channel] *= -1
-        return features, scene.conditions, targets
+        features, targets = scene.features[window], scene.targets[window]
+        return mirrored(features, axes), scene.conditions, np.flip(targets, axes)

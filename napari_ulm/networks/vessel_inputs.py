@@ -5,7 +5,7 @@ noise calls for. Everything is in pixels, apart from speed.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +15,7 @@ from napari_ulm.processing.raster import Points, Steps, draw_steps
 
 CHANNELS = 12
 CONDITIONS = 4
+VECTORS = ((3, 5), (4, 6))  # the channels that are z parts of vectors, and x parts
 CHUNK = 2**17  # points prepared at once
 SAMPLE = 4000  # points from which the noise is measured
 WANDER_SECONDS = 0.008
@@ -120,6 +121,15 @@ def draw_features(
     features = np.zeros((grid.size, CHANNELS), np.float32)
     features[cells] = np.stack(columns, axis=1)
     return features.reshape(*grid.shape, CHANNELS)
+
+
+def mirrored(features: Array, axes: Sequence[int]) -> Array:
+    """Return the features that the same tracks would give, mirrored along `axes`."""
+    flipped = np.flip(features, axes).copy()
+    for axis in axes:
+        for channel in VECTORS[axis]:
+            flipped[..., channel] *= -1
+    return flipped
 
 
 def _chunks(points: Points) -> Iterator[Points]:

@@ -8,21 +8,21 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from napari_ulm.data.grid import Grid
+from napari_ulm.data.grid import Array, Grid
 from napari_ulm.data.progress import Progress, tracked
 from napari_ulm.networks.devices import fast_precision
 from napari_ulm.networks.tiles import spans
-from napari_ulm.networks.vessel_inputs import Quality, density_gain, draw_features
+from napari_ulm.networks.vessel_inputs import Quality, density_gain, draw_features, mirrored
 from napari_ulm.networks.vessel_net import VesselNet
 from napari_ulm.processing.raster import Points
 
 LARGEST_ERROR = 2.0  # pixels; tracks with more are reconstructed on coarser pixels
 FINEST_PIXEL = 0.009  # mm; so are fields of more than SMALL_FIELD pixels that ask for finer ones
 SMALL_FIELD = 400
-NOISY_PIXELS, NOISY_MM = 0.25, 0.003  # an error of either makes tracks wholly noisy
+COARSEST_PIXEL = 0.08  # mm; the network has seen none larger
+NOISY_PIXELS = (0.002, 0.1)  # the errors at which tracks begin to count as noisy, and wholly do
 # The best F1 lies below a chance of a half. These move it to 0.5, as found on validation trees.
 VESSEL_SHIFT, LATER_SHIFT = 0.2, 1.0
-COARSEST_PIXEL = 0.08  # mm; the network has seen none larger
 
 
 def vessel_map(
@@ -31,40 +31,42 @@ def vessel_map(
     """Return the map (z, x), in 0..1."""
     quality = Quality.of(points, frame_rate)
     work = working_grid(points, grid, quality)
-    gain, device = density_gain(points, work), next(network.parameters()).device
-    conditions = torch.from_numpy(quality.conditions(work.spacing[0]))[None].to(device)
-    result = torch.empty(work.shape)
+    noise = noisiness(quality, work.spacing[0])
+    gain, result = density_gain(points, work), torch.empty(work.shape)
     tiles = list(product(*(spans(n, network.reach) for n in work.shape)))
     for (rows, own_rows, kept_rows), (columns, own_columns, kept_columns) in tracked(
         tiles, progress
     ):
         shape = rows.stop - rows.start, columns.stop - columns.start
         tile = Grid(shape, work.spacing, work.to_mm([rows.start, columns.start]))
-        features = torch.from_numpy(draw_features(points, tile, frame_rate, quality, gain))
-        with fast_precision(device):
-            logits = network(features.to(device)[None].permute(0, 3, 1, 2), conditions)
-        blended = blend(logits[0, :, kept_rows, kept_columns], quality.error, work.spacing[0])
-        result[own_rows, own_columns] = blended
+        features = draw_features(points, tile, frame_rate, quality, gain)
+        # Noisy tracks leave the network unsure, and the mean over mirror images steadies it.
+        views = [(), (0,), (1,), (0, 1)] if noise > 0 else [()]
+        conditions = quality.conditions(work.spacing[0])
+        logits = torch.stack([_logits(network, features, conditions, axes) for axes in views])
+        result[own_rows, own_columns] = blend(logits.mean(0)[:, kept_rows, kept_columns], noise)
     if work == grid:
         return result
     resized = functional.interpolate(result[None, None], size=grid.shape, mode="bilinear")
     return resized[0, 0].clamp_(0, 1)
 
 
-def blend(logits: Tensor, error: float, pixel: float) -> Tensor:
-    """Join the two outputs into one map; the tracks' `error` and the `pixel` are in mm.
+def noisiness(quality: Quality, pixel: float) -> float:
+    """Return 0 for exact tracks, rising to 1 for any that a scanner gives."""
+    error = quality.error / min(pixel, 0.02)
+    return float(np.interp(math.log(error + 1e-12), np.log(NOISY_PIXELS), (0, 1)))
+
+
+def blend(logits: Tensor, noise: float) -> Tensor:
+    """Join the network's two outputs into one map.
 
     Exact tracks fix the walls, so the map is the chance of vessel. Noisy ones do not, and a lone
     track may be false: pixels are then ranked by the chance that later tracks will confirm them,
-    and the first output only decides which may pass 0.5.
+    and the first output only decides which of them may pass 0.5.
     """
-    vessel, later = logits
-    noisy = min(max(error / min(NOISY_PIXELS * pixel, NOISY_MM) - 0.1, 0) / 0.9, 1)
-    rank = torch.lerp(vessel + VESSEL_SHIFT, later + LATER_SHIFT, noisy).sigmoid_()
-    if noisy == 0:
-        return rank
-    passes = (vessel > -VESSEL_SHIFT) & (rank >= 0.5)
-    return torch.where(passes, rank, rank * 0.499)
+    vessel, later = logits[0] + VESSEL_SHIFT, logits[1] + LATER_SHIFT
+    rank = torch.lerp(vessel, later, noise).sigmoid_()
+    return torch.where((vessel >= 0) & (rank >= 0.5), rank, rank * 0.499) if noise else rank
 
 
 def working_grid(points: Points, grid: Grid, quality: Quality) -> Grid:
@@ -82,3 +84,16 @@ def working_grid(points: Points, grid: Grid, quality: Quality) -> Grid:
         return grid
     spacing = extent / shape
     return Grid(shape.tolist(), spacing, grid.to_mm([-0.5, -0.5]) + spacing / 2)
+
+
+def _logits(
+    network: VesselNet, features: Array, conditions: Array, axes: tuple[int, ...]
+) -> Tensor:
+    """Return the two outputs (2, z, x), computed on the image mirrored along `axes`."""
+    device = next(network.parameters()).device
+    image = torch.from_numpy(mirrored(features, axes) if axes else features).to(device)
+    with fast_precision(device):
+        logits: Tensor = network(
+            image[None].permute(0, 3, 1, 2), torch.from_numpy(conditions)[None].to(device)
+        )
+    return logits[0].flip([axis + 1 for axis in axes])

@@ -95,7 +95,9 @@ def seconds_saved(scores: pd.DataFrame) -> pd.DataFrame:
         slow = order[order["method"] == CONVENTIONAL]
         for method, curve in order[order["method"] != CONVENTIONAL].groupby("method", sort=False):
             seconds, recall = curve.iloc[0][["seconds", "recall"]]
-            reached = np.interp(recall, [0, *slow["recall"]], [0, *slow["seconds"]], right=np.inf)
+            # Bubbles arrive at random, so the uncovered part falls about exponentially.
+            *covered, wanted = -np.log1p(1e-9 - np.array([0, *slow["recall"], recall]))
+            reached = np.interp(wanted, covered, [0, *slow["seconds"]], right=np.inf)
             row = {"region": name, "method": method, "recall": recall}
             gain = recall - slow["recall"].iloc[0]
             rows.append(row | {"recall_gain": gain, "seconds_saved": reached - seconds})

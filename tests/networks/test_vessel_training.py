@@ -7,8 +7,7 @@ from napari_ulm import Grid, UlmError, reconstruct_vessels, simulate_tree
 from napari_ulm.cli.main import main
 from napari_ulm.networks import vessel_training
 from napari_ulm.networks.muon import Muon
-from napari_ulm.networks.vessel_batches import ALONG_X, ALONG_Z
-from napari_ulm.networks.vessel_inputs import Quality, draw_features
+from napari_ulm.networks.vessel_inputs import Quality, draw_features, mirrored
 from napari_ulm.networks.vessel_settings import VesselTraining
 from napari_ulm.processing.raster import Points, sorted_points
 from napari_ulm.studies.vessel_tuning import Tuning, tune_dblink
@@ -33,7 +32,7 @@ def train(folder, *flags):
 
 
 def test_dblink_learns_resumes_and_continues_through_time(tmp_path, capsys):
-    flags = "--model=dblink-base", "--patches=8", "--steps-per-epoch=15", "--batch-size=2"
+    flags = "--model=dblink-base", "--patches=4", "--steps-per-epoch=12", "--learning-rate=0.02"
     assert train(tmp_path, *flags, "--epochs=1") == train(tmp_path, *flags, "--epochs=3") == 0
     assert capsys.readouterr().out.count("epoch 1:") == 1
     loss = pd.read_csv(tmp_path / "curves.csv")["loss"]
@@ -77,17 +76,16 @@ def test_a_muon_step_moves_every_direction_alike():
     assert sizes.min() > 0.5 * sizes.max()
 
 
-@pytest.mark.parametrize(("axis", "vectors"), [(0, ALONG_Z), (1, ALONG_X)])
-def test_mirroring_the_tracks_mirrors_the_features(axis, vectors):
+@pytest.mark.parametrize("axis", [0, 1])
+def test_mirroring_the_tracks_mirrors_the_features(axis):
     points = sorted_points(simulate_tree(frames=60, localisation_error=0.02).tracks)
     position = points.position.copy()
     position[:, axis] = ROOT.to_mm([[0, 0], [47, 47]]).sum(axis=0)[axis] - position[:, axis]
-    plain, mirrored = (
+    plain, other = (
         draw_features(p, ROOT, 100, Quality.of(points, 100), 1.0)
         for p in (points, Points(points.track, points.frame, position))
     )
-    mirrored[..., vectors] *= -1
-    assert np.abs(np.flip(mirrored, axis) - plain).max() < 1e-3 < plain[..., vectors].max()
+    assert np.abs(mirrored(other, [axis]) - plain).max() < 1e-3 < plain.max(axis=(0, 1)).min()
 
 
 def test_the_tracks_error_is_measured_despite_wrong_links():

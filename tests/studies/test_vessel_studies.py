@@ -45,8 +45,8 @@ def test_the_tuned_blur_is_as_good_as_an_exhaustive_search():
 
 
 def test_seconds_saved_is_the_wait_for_the_same_recall():
-    slow = {"method": "conventional ULM", "seconds": [1, 2, 4], "recall": [0.2, 0.4, 0.8]}
-    quick = {"method": ["a", "b"], "seconds": 1, "recall": [0.6, 0.9]}
+    slow = {"method": "conventional ULM", "seconds": [1, 2, 4], "recall": [1 / 2, 3 / 4, 15 / 16]}
+    quick = {"method": ["a", "b"], "seconds": 1, "recall": [7 / 8, 0.99]}
     scores = pd.concat([pd.DataFrame(slow), pd.DataFrame(quick)]).assign(region="order 9")
     assert seconds_saved(scores)["seconds_saved"].tolist() == pytest.approx([2, np.inf])
 

@@ -46,7 +46,7 @@ class FiguresPanel(QWidget):
         skipped = ("models", "times", "box", "tuning_trees")
         self.study = Form(evaluate_vessels, skipped, test_trees=2)
         tips = (
-            "Score this result, conventional ULM and the best blur against the reference, by region",
+            "Score this result, conventional ULM and the best blur, region by region",
             "Save pictures, figures and settings on one page",
             "Score the model and both baselines on fresh simulated trees",
         )

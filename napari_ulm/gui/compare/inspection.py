@@ -86,7 +86,7 @@ class InspectionPanel(QWidget):
             dock.viewer.dims.set_point(-2, (region.low[1] + region.high[1]) / 2)
         self._look((region.low - margin)[[0, -1]], (region.high + margin)[[0, -1]])
         self.status.setText(
-            f"{which.name} region {index + 1} of the {len(regions)} largest: {region.pixels} pixels."
+            f"{which.name} region {index + 1} of the top {len(regions)}: {region.pixels} pixels."
         )
 
     def _look(self, low: Array, high: Array) -> None:
