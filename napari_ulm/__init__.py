@@ -8,6 +8,8 @@ __version__ = "0.1.0"
 _HOMES = {
     "Annotations": "annotation",
     "Grid": "data.grid",
+    "MaskComparison": "evaluation.comparisons",
+    "PointComparison": "evaluation.comparisons",
     "Probe": "processing.probe",
     "Recording": "data.recording",
     "ResultStore": "io.store",

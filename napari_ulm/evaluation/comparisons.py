@@ -98,7 +98,8 @@ class PointComparison:
         mask, grid = self.region
         where = positions(outcomes)[:, [0, -1]] if grid.ndim == 2 else positions(outcomes)
         pixel = np.rint(grid.to_index(where)).astype(int).clip(0, np.array(grid.shape) - 1)
-        return outcomes[grid.contains(where) & mask[tuple(pixel.T)]]
+        inside: Array = grid.contains(where) & mask[tuple(pixel.T)]
+        return outcomes[inside]
 
     def counts(self, threshold: float = 0.0) -> Counts:
         return count_outcomes(self.outcomes(threshold))

@@ -44,7 +44,7 @@ def placement(grid: Grid, frame_rate: float | None = None) -> dict[str, Any]:
 
 def outcome_colours() -> DirectLabelColormap:
     """Return the colour map of a Labels layer that holds `Outcome` values."""
-    colours = {int(outcome): colour for outcome, colour in COLOURS.items()}
+    colours: dict[int | None, str] = {int(outcome): colour for outcome, colour in COLOURS.items()}
     return DirectLabelColormap(color_dict={None: "transparent", 0: "transparent", **colours})
 
 

@@ -6,7 +6,6 @@ import threading
 import numpy as np
 import pytest
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QLineEdit
 
 import napari_ulm as ulm
 from napari_ulm.data.table import positions
@@ -214,7 +213,7 @@ def test_every_dock_fits_a_small_screen_and_explains_its_fields(ui):
 def test_a_number_that_could_be_thousands_is_not_guessed(qtbot):
     form = Form(ulm.link)
     form.set(frame_rate=100)
-    assert isinstance(field := form.fields["max_speed"], QLineEdit)
+    field = form.fields["max_speed"]
     field.setText("12,5")
     assert form.values()["max_speed"] == 12.5
     field.setText("1,250")

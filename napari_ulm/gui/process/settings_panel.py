@@ -52,7 +52,7 @@ class StageForms(QObject):
 
     @property
     def _chosen(self) -> tuple[str, ...]:
-        return self._choices[self.clutter.currentIndex()]
+        return self._choices[int(self.clutter.currentIndex())]
 
     def _offer(self, filters: tuple[str, ...]) -> None:
         if filters not in self._choices:
