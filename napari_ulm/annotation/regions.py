@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from napari_ulm.annotation.schema import ACCEPTED, PROPOSED
+from napari_ulm.annotation.schema import ACCEPTED, PROPOSED, UNDECIDED
 from napari_ulm.annotation.store import Annotations
 from napari_ulm.data.errors import UlmError
 from napari_ulm.data.grid import Array
@@ -106,22 +106,26 @@ def proposals(
     where: Region,
     above: float | None = None,
     below: float | None = None,
+    *,
+    by_track: bool = False,
     progress: Progress = quiet,
 ) -> Array:
     """Return the ids of the proposed labels in a region, scored `above` or more and under `below`.
 
+    With `by_track`, faint labels count too, and each has the mean score of its track in the region.
     Their number is the preview; `notes.decide` settles them in one edit.
     """
-    ids = []
-    for page in notes.pages(where.start, where.stop, progress):
-        labels = notes.table(*page, states=[PROPOSED], details=["id", "score"])
-        chosen = inside(labels, [where])
-        if above is not None:
-            chosen &= labels["score"].to_numpy() >= above
-        if below is not None:
-            chosen &= labels["score"].to_numpy() < below
-        ids.append(labels["id"].to_numpy()[chosen])
-    return np.concatenate(ids)
+    states, details = UNDECIDED if by_track else [PROPOSED], ["id", "track", "score"]
+    pages = notes.pages(where.start, where.stop, progress)
+    labels = pd.concat(notes.table(*page, states=states, details=details) for page in pages)
+    labels = labels[inside(labels, [where])]
+    score = labels.groupby("track")["score"].transform("mean") if by_track else labels["score"]
+    chosen = np.ones(len(labels), bool)
+    if above is not None:
+        chosen &= score.to_numpy() >= above
+    if below is not None:
+        chosen &= score.to_numpy() < below
+    return np.asarray(labels["id"].to_numpy()[chosen])
 
 
 def _record(notes: Annotations, regions: Sequence[Region]) -> None:

@@ -11,11 +11,13 @@ from napari_ulm.annotation.schema import FAINT, HAPPENED, PROPOSED, REJECTED
 from napari_ulm.annotation.store import PAGE, Annotations
 from napari_ulm.annotation.tracing import USUAL_REACH, Reach
 from napari_ulm.data.errors import UlmError
-from napari_ulm.data.grid import Array
+from napari_ulm.data.grid import Array, Grid
 from napari_ulm.data.progress import Progress, part, quiet, tracked
 from napari_ulm.data.table import between, check_points, make_points, positions, space_axes
 from napari_ulm.evaluation.detections import pair_points
 
+KINK = 1.2
+"""A change of velocity, in voxels a frame, over three frames to each side."""
 SHORTEST_HINT = 3
 """Faint peaks with no proposal among them are kept if they link up over this many frames."""
 
@@ -127,11 +129,33 @@ def _as_labels(
         speed = reach.max_step * float(np.mean(notes.grid.spacing)) * rate
         labels.attrs["breaks"] = notes.subject.breaks
         labels = link(labels, frame_rate=rate, max_speed=speed, max_gap=2, min_length=1)
+        labels["track"] = _cut_at_kinks(labels, notes.grid)
     faint = labels["score"] < (-np.inf if cut is None else cut)
     by_track = faint.groupby(labels["track"])
     noise = by_track.transform("all") & (by_track.transform("size") < SHORTEST_HINT)
     labels = labels.assign(state=np.where(faint, FAINT, PROPOSED))[~noise]
     return labels.sort_values("frame", kind="stable")
+
+
+def _cut_at_kinks(tracks: pd.DataFrame, grid: Grid) -> Array:
+    """Renumber tracks, sorted by track and frame, so that each ends where its velocity changes.
+
+    A linker swaps bubbles that cross, and catches on still clutter. One key decides a whole track,
+    so it should hold one bubble; following joins the pieces that belong together.
+    """
+    track, frame = tracks["track"].to_numpy(), tracks["frame"].to_numpy()
+    index, row = grid.to_index(positions(tracks)), np.arange(len(tracks))
+    first, last = np.searchsorted(track, track), np.searchsorted(track, track, "right") - 1
+
+    def velocity(a: Array, b: Array) -> Array:
+        return np.asarray((index[b] - index[a]) / np.maximum(frame[b] - frame[a], 1)[:, None])
+
+    before, after = np.maximum(row - 3, first), np.minimum(row + 3, last)
+    change = np.linalg.norm(velocity(row, after) - velocity(before, row), axis=1)
+    # Next to an end, one side's velocity rests on a single step and is noisier.
+    change *= np.clip(np.minimum(row - first, last - row), 0, 2) / 2
+    kink = (change > KINK) & (change >= np.roll(change, 1)) & (change >= np.roll(change, -1))
+    return np.cumsum((row == first) | kink | np.roll(kink, 1))
 
 
 def scores(points: pd.DataFrame) -> Array:

@@ -30,12 +30,16 @@ class Reach(CheckedFields):
     ] = 4.0
     max_gap: Annotated[
         int, Setting("A followed bubble may fade for this long", "frames", ge=0, le=50)
-    ] = 5
+    ] = 12
 
 
 USUAL_REACH = Reach()
 SAME_PEAK = 1.5
 """Voxels within which two snapped points mark the same peak."""
+MEMORY = 8
+"""The last points whose straight line says where to look next."""
+FAINT_SHARE = 0.25
+"""A peak of this share of the track's usual height is no evidence either way."""
 MAX_FOLLOWED = 1000
 """Frames followed each way in one go; a stuck bubble would otherwise be followed for ever."""
 
@@ -66,26 +70,39 @@ def trace(
 def _follow(
     rec: Recording, course: Course, way: int, level: float, reach: Reach, progress: Progress
 ) -> None:
-    """Extend `course` in place, forward (+1) or back (-1) in time."""
-    recent = sorted(course)[::way][-5:]
-    first, stop = next((a, b) for a, b in rec.runs() if a <= recent[-1] < b)
-    frames = range(recent[-1] + way, stop if way > 0 else first - 1, way)[:MAX_FOLLOWED]
+    """Extend `course` in place, forward (+1) or back (-1) in time.
+
+    Bright peaks on the expected path add to the evidence and empty frames take from it. Only what
+    leads up to its highest value is kept, so a speck of clutter beyond the end is not.
+    """
+    found = {t: course[t] for t in sorted(course)[::way][-MEMORY:]}
+    end = [*found][-1]
+    first, stop = next((a, b) for a, b in rec.runs() if a <= end < b)
+    frames = range(end + way, stop if way > 0 else first - 1, way)[:MAX_FOLLOWED]
+    evidence = best = 0.0
     for done, t in enumerate(frames):
         progress(done / len(frames))
-        last, oldest = recent[-1], recent[-5:][0]
-        away = abs(t - last)
-        if last == oldest:
-            expected, radius = course[last], reach.max_step + 0.5
-        else:
-            velocity = (course[last] - course[oldest]) / (last - oldest)
-            expected, radius = course[last] + velocity * (t - last), 2.0 + 0.5 * away
+        recent = [*found][-MEMORY:]
+        away = abs(t - recent[-1])
+        expected, radius = found[recent[-1]], reach.max_step + 0.5
+        if len(recent) > 1:
+            places = [found[known] for known in recent]
+            expected = np.polyfit(np.subtract(recent, t), places, 1)[1]
+            radius = reach.radius * (0.4 + 0.1 * away + 0.6 / len(recent))
         if away > reach.max_gap + 1 or not rec.grid.contains(rec.grid.to_mm(expected)):
             return
         frame = rec.read(t, t + 1)[0]
         peak = find_peak(frame, expected, radius)
-        if peak and peak.height >= max(0.3 * level, _noise_ceiling(frame)):
-            course[t] = peak.place
-            recent.append(t)
+        if peak and peak.height >= max(0.2 * level, _noise_ceiling(frame)):
+            found[t] = peak.place
+            evidence += min(peak.height / (level or peak.height), 1.0) - FAINT_SHARE
+        else:
+            evidence -= FAINT_SHARE
+        if evidence > best:
+            best = evidence
+            course |= found
+        elif evidence < best - (reach.max_gap + 1) * FAINT_SHARE:
+            return
 
 
 def _noise_ceiling(frame: Array) -> float:

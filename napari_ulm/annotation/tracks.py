@@ -9,10 +9,13 @@ from napari_ulm.annotation.store import Annotations
 from napari_ulm.annotation.tracing import SAME_PEAK, USUAL_REACH, Reach, trace, trace_gaps
 from napari_ulm.data.errors import UlmError
 from napari_ulm.data.grid import Array
-from napari_ulm.data.progress import Progress, quiet
+from napari_ulm.data.progress import Progress, quiet, tracked
 from napari_ulm.data.recording import Recording
 from napari_ulm.data.table import make_points
 from napari_ulm.evaluation.detections import pair_points
+
+LONGEST_CROSSING = 6
+"""Two tracks that share a peak for more frames than this follow one bubble."""
 
 
 def track_labels(notes: Annotations, track: int) -> pd.DataFrame:
@@ -107,7 +110,8 @@ def place_label(notes: Annotations, frame: int, position: ArrayLike) -> int:
 def extend_track(notes: Annotations, track: int, points: pd.DataFrame) -> int:
     """Add `points` to a track as accepted labels, and return how many.
 
-    Where a point is already labelled, a proposal is taken over and a person's decision stands.
+    Where a point is already labelled, a proposal is taken over and a person's decision stands;
+    but a track that runs beside this one is another bubble, and where they cross each has a label.
     """
     with notes.edit("Extend track"):
         own = notes.table(states=STATES, tracks=track)
@@ -117,10 +121,36 @@ def extend_track(notes: Annotations, track: int, points: pd.DataFrame) -> int:
         near = notes.table(points["frame"].min(), points["frame"].max() + 1, states=STATES)
         taken, found = _same_peaks(notes, points, near)
         met = near.iloc[found]
-        proposed = met[met["state"].isin(UNDECIDED)]
+        same = (met["state"] == REJECTED) | ~met["track"].isin(_crossed(notes, own, met))
+        proposed = met[same & met["state"].isin(UNDECIDED)]
         notes.revise(proposed.assign(track=track, state=ACCEPTED))
-        notes.create(points.iloc[np.delete(np.arange(len(points)), taken)].assign(track=track))
-        return len(points) - len(met) + len(proposed)
+        fresh = points.iloc[np.delete(np.arange(len(points)), taken[same.to_numpy()])]
+        notes.create(fresh.assign(track=track))
+        return len(fresh) + len(proposed)
+
+
+def complete_tracks(
+    notes: Annotations,
+    rec: Recording,
+    ids: ArrayLike,
+    reach: Reach = USUAL_REACH,
+    progress: Progress = quiet,
+) -> int:
+    """Accept and follow the tracks of labels `ids`, the longest first; return the labels added."""
+    added = 0
+    with notes.edit("Accept and follow tracks"):
+        for track in tracked(notes.get(ids)["track"].value_counts().index.tolist(), progress):
+            # A longer track may have taken this one over by now.
+            if notes.holds(track, UNDECIDED):
+                added += complete_track(notes, track, trace(rec, track_labels(notes, track), reach))
+    return added
+
+
+def _crossed(notes: Annotations, own: pd.DataFrame, met: pd.DataFrame) -> Array:
+    """Return the tracks among `met` that are met briefly, and elsewhere run beside `own`."""
+    meetings = met["track"].value_counts()
+    others = notes.table(tracks=meetings.index[meetings <= LONGEST_CROSSING], details=["track"])
+    return np.asarray(others["track"][others["frame"].isin(own["frame"])].unique())
 
 
 def _same_peaks(

@@ -11,6 +11,7 @@ from napari_ulm.annotation.scoring import model_counts
 from napari_ulm.annotation.seeding import seed
 from napari_ulm.annotation.snapping import find_peak
 from napari_ulm.annotation.tracks import (
+    complete_tracks,
     decide_track,
     fill_gaps,
     follow_bubble,
@@ -133,6 +134,20 @@ def test_join_then_fill_the_gap(tmp_path):
         )
 
 
+def test_seeding_and_following_keep_two_bubbles_apart_where_they_cross(tmp_path):
+    down, up = line((5, 5), (1.5, 2), range(20), 0), line((35, 5), (-1.5, 2), range(20), 1)
+    rec = blob_recording(down, up)
+    merged = pd.concat([down, up.query("frame not in (9, 10, 11)")])
+    with Annotations(tmp_path / "a.sqlite", rec) as notes:
+        seed(notes, merged.drop(columns="track"), "model")
+        complete_tracks(notes, rec, notes.table()["id"])
+        tracks = sorted(
+            (t for _, t in notes.table().groupby("track")), key=lambda t: t["z"].iloc[0]
+        )
+        for found, truth in zip(tracks, (down, up), strict=True):
+            np.testing.assert_allclose(positions(found), positions(truth), atol=0.15)
+
+
 def test_a_second_click_on_a_peak_makes_no_twin(notes):
     assert place_label(notes, 0, (1, 1)) == place_label(notes, 0, (1.05, 1))
 
@@ -142,6 +157,10 @@ def test_proposals_by_score_and_region(notes):
     seed(notes, pd.concat(tracks), "model")
     assert len(proposals(notes, region(notes), above=0.5)) == 20
     assert len(proposals(notes, region(notes), below=0.5)) == 10
+    seed(notes, tracks[0].assign(score=[0.4] + [0.9] * 9), "model", cut=0.5)
+    assert len(proposals(notes, region(notes), above=0.8, by_track=True)) == 10
+    assert len(proposals(notes, region(notes), above=0.87, by_track=True)) == 0
+    seed(notes, pd.concat(tracks), "model")
     assert len(proposals(notes, region(notes, 2, 5, [(2.5, 9), (0, 0)]), above=0.5)) == 3
 
 

@@ -139,6 +139,11 @@ def test_many_at_once_and_masks(ui, flat, tmp_path):
     ui.click(dock.buttons["Mark reviewed"])
     assert reviewed(notes)[0].high == pytest.approx((1.6, 7.0), abs=0.03)
 
+    ui.key("b")
+    ui.click_canvas(3.0, 3.0)
+    ui.click(dock.buttons["Accept and follow"])
+    assert notes.counts() == {"accepted": 40, "rejected": 2}
+
     ui.click(dock.buttons["Seed mask"])
     mask = masks(notes)["bubbles"]
     assert mask.read(0)[8, 5] and not mask.read(0)[28, 20:30].any()
@@ -231,3 +236,30 @@ def test_compare_scores_two_label_files(ui, tmp_path):
         ui.click_and_choose(dock.buttons[f"{name} file…"], tmp_path / f"{name}.sqlite")
     ui.click(dock.buttons["Score files"])
     assert (dock.counts.tp, dock.counts.fp, dock.counts.fn) == (15, 0, 5)
+
+
+def test_fine_tuning_shows_progress_leaves_the_keys_alive_and_seeds_again(ui):
+    raw = blob_recording(FOUND, BROKEN)
+    output = ulm.enhance_bubbles(ulm.highpass_filter(raw, window=7))
+    show_item(ui.viewer, raw, "scan")
+    show_item(ui.viewer, output, "enhanced")
+    dock = ui.dock("Annotate")
+    ui.click(dock.buttons["Seed"])
+    notes = dock.session.notes
+    assert set(notes.table()["origin"]) == {"default"}
+    assert not dock.buttons["Fine-tune"].isEnabled()
+    for key in "dd":
+        ui.key(key)
+    ui.fill(dock.tuning.form.fields["steps"], 100_000)
+    ui.click(dock.buttons["Fine-tune"], wait=False)
+    ui.until(lambda: dock.runner.job.fraction > 0)
+    ui.click_canvas(3.7, 1.0, CONTROL)
+    assert dock.progress.isVisible() and "labels" in ui.viewer.layers
+    assert notes.history.peek(-1).title == "Add"
+    ui.click(dock.cancel_button)
+    ui.fill(dock.tuning.form.fields["steps"], 2)
+    ui.click(dock.buttons["Fine-tune"])
+    assert "Held out, after: F1" in dock.tuning.result.text()
+    ui.click(dock.buttons["Seed with new model"])
+    assert all("model.safetensors" in name for name in notes.table(0, 5)["origin"])
+    assert len(notes.table(0, 5))
