@@ -3,7 +3,7 @@
 import argparse
 import json
 import math
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from napari_ulm.cli.bar import progress_bar
@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> None:
         rec = open_recording(args.recording, **recording_options(args))
     else:
         _score(study, scene, args.folder)
-        vascular = asdict(scene) | {"frames": views.BLOCK, "vessels": scene.vessels or 4}
+        vascular = asdict(replace(scene, frames=views.BLOCK, vessels=scene.vessels or 4))
         with progress_bar("Simulating vessels") as progress:
             rec = simulate_recording(study.seed, **vascular, progress=progress).recording
     _draw_filters(rec, study.models[0] if study.models else "default", args.folder)

@@ -1,6 +1,6 @@
 """The frame-by-frame detector that bubble networks are measured against, at its very best."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -38,13 +38,13 @@ def ranked_peaks(image: Array, grid: Grid, count: int) -> pd.DataFrame:
     """Return the `count` highest local maxima of frames (t, *space), the highest first."""
     from scipy.ndimage import maximum_filter
 
-    tops = maximum_filter(image, 5, axes=range(1, image.ndim))
+    tops = maximum_filter(image, 5, axes=tuple(range(1, image.ndim)))
     where = np.argwhere((image == tops) & (image > 0))
     where = where[np.argsort(-image[*where.T], kind="stable")[:count]]
     return make_points(where[:, 0], grid.to_mm(where[:, 1:]))
 
 
-def detector_counts(images: Iterator[Array], truth: pd.DataFrame, grid: Grid) -> list[Counts]:
+def detector_counts(images: Iterable[Array], truth: pd.DataFrame, grid: Grid) -> list[Counts]:
     """Return the counts of every image at every threshold, in a fixed order."""
     sizes = [round(share * len(truth)) for share in SHARES]
     ranked = (ranked_peaks(image, grid, sizes[-1]) for image in images)

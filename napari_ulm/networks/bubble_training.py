@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pandas as pd
 import torch
@@ -38,7 +38,10 @@ def train_bubbles(
     if pairs is not None and len(pairs) < 2:
         raise UlmError("Training needs two pairs or more, since one is kept for validation.")
     torch.manual_seed(recipe.seed)
-    info = asdict(settings) | {"dimensions": ndim, "data": "recorded" if pairs else "simulated"}
+    info: dict[str, Any] = asdict(settings) | {
+        "dimensions": ndim,
+        "data": "recorded" if pairs else "simulated",
+    }
     info["width"] = settings.width or WIDTHS[settings.model, ndim]
     if settings.start:
         start = load_model(settings.start, ndim)

@@ -63,4 +63,4 @@ class CellNet(nn.Module):
         x = self.after(x + self.up(coarse), frames)
         x = self.last(x, frames)
         votes: Tensor = self.vote(x.movedim(1, -1)).float()
-        return votes.movedim(-1, 1).unflatten(0, (batch, frames))
+        return torch.unflatten(votes.movedim(-1, 1), 0, (batch, frames))

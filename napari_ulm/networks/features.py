@@ -36,8 +36,8 @@ FANS = {
 
 
 def channel_count(ndim: int) -> int:
-    """Two fields a pixel, two a cell, the path sums, the Doppler step and four constants."""
-    return int(2 * 2**ndim + 2 + 2 * sum(map(len, FANS[ndim])) + 2 + 4)
+    """Two fields a pixel, two a cell, the Doppler step, four constants, and three a fan."""
+    return int(2 * 2**ndim + 2 + 2 + 4 + 3 * sum(map(len, FANS[ndim])))
 
 
 @dataclass(frozen=True)
@@ -98,9 +98,11 @@ def features(frames: Array, profile: Profile, keep: slice = slice(None)) -> Tens
     parts = [_unshuffled(F.pad(plain, padding)), _unshuffled(matched)]
     parts.append(torch.stack([wide[keep], (recent - wide)[keep]], dim=1))
     limited = [_limited(field, CEILING) for field in fields]
+    evidence = []
     for field, fans in zip(limited, FANS[ndim], strict=True):
         sums = torch.from_numpy(path_sums(field.numpy(), fans, keep, torch.get_num_threads()))
-        parts.append((sums.sqrt() - 1.5) * 2)
+        parts.append((sums.sqrt_() - 1.5) * 2)
+        evidence.append(_standing_out(sums[:, 1::2]))
     cells = limited[0][first].to(torch.complex64)
     step = torch.zeros_like(cells)
     step[1:] = cells[1:] * cells[:-1].conj() / 4
@@ -108,7 +110,19 @@ def features(frames: Array, profile: Profile, keep: slice = slice(None)) -> Tens
     spot = profile.spot
     constants = [profile.envelope, raw.is_complex(), spot.share, np.log(spot.sigma).mean()]
     ones = torch.ones_like(parts[0][:, :1])
-    return torch.cat([*parts, *(ones * float(value) for value in constants)], dim=1)
+    return torch.cat([*parts, *(ones * float(value) for value in constants), *evidence], dim=1)
+
+
+def _standing_out(sums: Tensor) -> Tensor:
+    """Return how far `sums` (t, fan, *cells) pass the rest of their frame, in its deviations.
+
+    Faint bubbles raise a sum only a little, and a small network is slow to learn by how much.
+    """
+    flat = sums.flatten(2)
+    ordered = np.sort(flat[..., :: flat.shape[2] // 2048 | 1].numpy())
+    middle, upper = (torch.from_numpy(ordered[..., [ordered.shape[2] * n // 4]]) for n in (2, 3))
+    deviation = ((upper - middle) / 0.67).clamp(min=0.1)
+    return ((flat - middle) / deviation - 1.5).clamp_(0, 6).view_as(sums)
 
 
 def _as_tensor(frames: Array) -> Tensor:

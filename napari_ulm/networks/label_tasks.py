@@ -55,9 +55,11 @@ def label_task(model: Loaded, reviewed: Reviewed, info: dict[str, Any], progress
         raise UlmError("The reviewed regions hold no bubble to train on; label some first.")
     # The held-out labels are for the test alone, so each epoch is scored on training crops.
     if paper:
-        patches = PatchTask(model.network, *[partial(_patch, pieces)] * 2, batch_size=4)
+        patch = partial(_patch, pieces)
+        patches = PatchTask(model.network, patch, patch, batch_size=4)
         return Task("bubbles", model.network, info, patches.loss, patches.score)
-    scenes = SceneTask(model.network, *[partial(_example, pieces)] * 2, batch_size=1)
+    example = partial(_example, pieces)
+    scenes = SceneTask(model.network, example, example, batch_size=1)
     return Task("bubbles", model.network, info, scenes.loss, scenes.score, Muon)
 
 

@@ -26,7 +26,7 @@ class Runner:
         axis = max(self._axes, key=lambda axis: x.shape[axis])
         side, halo = x.shape[axis], self._halo
         middle = side // 4 * 2
-        divisible = middle > halo
+        divisible = middle >= max(2 * halo, 1)  # smaller pieces would be mostly halo
         if x.numel() <= self.limit or not divisible:
             try:
                 return self._run(x)
@@ -36,7 +36,7 @@ class Runner:
                     raise
             self.limit = min(self.limit, x.numel() - 1)
             if not divisible:
-                self.device = torch.device("cpu")
+                self.device, self.limit = torch.device("cpu"), MOST_VALUES
                 return self._run(x)
         first = self(x.narrow(axis, 0, middle + halo)).narrow(axis, 0, middle)
         second = self(x.narrow(axis, middle - halo, side - middle + halo))

@@ -66,7 +66,7 @@ def recorded_pairs(tank: Recording, clutter: Recording, progress: Progress = qui
     speeds of about 1 voxel a frame over 1 to 3.
     """
     pairs: list[Pair] = []
-    start, pieces = 0, []
+    start, pieces = 0, list[tuple[slice, slice]]()
     for begin, end in clutter.chunks(PIECE):
         stride = STRIDES[len(pieces) % len(STRIDES)]
         stop = start + PIECE * stride

@@ -21,7 +21,7 @@ Patch = tuple[Array, Array]
 
 def mixed_patch(rng: np.random.Generator, pairs: Sequence[Pair]) -> Patch:
     """Cut a patch from a random pair, mixed with a random λ."""
-    pair, mixing = pairs[rng.integers(len(pairs))], random_mixing(rng)
+    pair, mixing = pairs[int(rng.integers(len(pairs)))], random_mixing(rng)
     mixture, shape = pair.mixture, pair.labels.target.shape
     if any(n < side for n, side in zip(shape[1:], PATCH[1:], strict=True)):
         raise UlmError(f"Volumes of {shape[1:]} are smaller than a patch, {PATCH[1:]}; use larger.")

@@ -77,4 +77,4 @@ def blend_patches(
         for box, output in zip(batch, outputs, strict=True):
             total[box] += output * weight
             weights[box] += weight
-    return (total / weights).clamp_(0, 1).numpy()[tuple(slice(n) for n in shape)]
+    return np.asarray((total / weights).clamp_(0, 1)[tuple(slice(n) for n in shape)].numpy())

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
+from typing import Any
 
 import numba
 import numpy as np
@@ -62,11 +63,11 @@ def path_sums(field: Array, fans: Sequence[Fan], keep: slice, threads: int = 1) 
     # Each of a cell's pixels gets a plane of its own, with zeros between the rows, so that a step
     # along a path is one offset into a flat array, the same for every cell.
     planes = np.zeros((2, len(field) + 2 * reach + 2, 2**ndim, *(cells + gap)), np.float32)
-    inside = tuple(slice(n) for n in cells)
+    inside: Any = tuple(slice(n) for n in cells)
     for plane, corner in enumerate(product((0, 1), repeat=ndim)):
         pixels = field[:, *(slice(c, None, 2) for c in corner)]
-        planes[0, reach + 1 : -reach - 1, plane, *inside] = pixels.real
-        planes[1, reach + 1 : -reach - 1, plane, *inside] = pixels.imag
+        room = planes[:, reach + 1 : -reach - 1, plane][:, :, *inside]
+        room[0], room[1] = pixels.real, pixels.imag
     per_frame, per_plane, *per_axis = np.array(planes.strides[1:]) // 4
     frames = np.arange(len(field))[keep]
     sums = np.zeros((len(frames), 2 * len(fans), cells[0], *(cells[1:] + gap)), np.float32)

@@ -18,7 +18,7 @@ from napari_ulm.networks.votes import vote_loss, vote_targets
 from napari_ulm.simulation.scenes import random_scene
 
 # (t, *space). Each axis is sometimes long, so that the network does not lean on the border.
-SHAPES = {
+SHAPES: dict[int, list[tuple[int, ...]]] = {
     2: [(32, 48, 48), (32, 48, 48), (44, 40, 40), (20, 64, 64)],
     3: [(24, 24, 24, 24), (32, 20, 20, 24), (24, 16, 24, 36), (20, 20, 28, 28)],
 }
@@ -65,7 +65,7 @@ def random_example(rng: np.random.Generator, ndim: int) -> Example:
 
 def mixed_example(rng: np.random.Generator, pairs: Sequence[Pair]) -> Example:
     """Crop a random pair, mixed with a random λ."""
-    pair = pairs[rng.integers(len(pairs))]
+    pair = pairs[int(rng.integers(len(pairs)))]
     space = np.array(pair.labels.target.shape[1:])
     sides = np.minimum(SHAPES[len(space)][0][1:], space)
     corner = rng.integers(space - sides + 1)

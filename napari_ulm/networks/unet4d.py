@@ -27,7 +27,7 @@ class Conv4d(nn.Module):
         bias = F.pad(self.bias, [len(self.bias)] * 2)
         frames = x.flatten(0, 1).contiguous(memory_format=torch.channels_last_3d)
         taps = F.conv3d(frames, weight, bias, padding=1).movedim(1, -1)
-        summed: Tensor = _AddTaps.apply(taps.unflatten(0, x.shape[:2]))
+        summed: Tensor = _AddTaps.apply(taps.unflatten(0, x.shape[:2]))  # type: ignore[no-untyped-call]
         return summed.movedim(-1, 2)
 
 
@@ -51,7 +51,7 @@ class _AddTaps(torch.autograd.Function):
 
 class BatchNorm4d(nn.BatchNorm3d):
     def forward(self, input: Tensor) -> Tensor:
-        return super().forward(input.flatten(0, 1)).unflatten(0, input.shape[:2])
+        return super().forward(input.flatten(0, 1)).view_as(input)
 
 
 def max_pool4d(x: Tensor) -> Tensor:

@@ -30,7 +30,9 @@ def random_scene(rng: Generator, shape: tuple[int, ...]) -> Scene:
     """Draw a clutter-filtered scene of `shape`, (t, *space)."""
     length, *space = shape
     axes = tuple(range(1, len(shape)))
-    sigma = _log_uniform(rng, 0.8, 4.6 if rng.random() < 0.6 else 2.4)
+    sigma = _log_uniform(
+        rng, *rng.choice([(0.8, 2.4), (1.1, 4.0), (3.0, 5.6)], p=[0.5, 0.32, 0.18])
+    )
     sigmas = np.clip(sigma * np.exp(rng.normal(0, rng.choice([0.1, 0.4]), len(space))), 0.65, 5.4)
     psf = _transfer(rng, space, sigmas)
     form = rng.choice(["complex", "magnitude", "signed"], p=[0.5, 0.42, 0.08])
@@ -185,42 +187,51 @@ def _background(
 ) -> tuple[Array, float]:
     """Return noise and tissue residue of about unit power, and the share that is not white."""
     length, *space = shape
-    speckle = rng.choice([0, _log_uniform(rng, 0.01, 1), rng.uniform(0.9, 1)], p=[0.35, 0.3, 0.35])
+    shares = [0, _log_uniform(rng, 0.01, 0.5), rng.uniform(0.5, 0.9), rng.uniform(0.9, 1)]
+    speckle = float(rng.choice(shares, p=[0.3, 0.2, 0.17, 0.33]))
     frames = _noise(rng, shape) * np.float32(math.sqrt(1 - speckle))
-    if speckle:
-        spectra = _noise(rng, shape)
-        tissue = rng.random() < 0.55
-        if tissue:
-            share = rng.uniform(0.1, 1) ** 0.5
-            spectra = spectra * math.sqrt(1 - share) + _tissue(rng, shape) * math.sqrt(share)
-        grain = psf if rng.random() < 0.75 else np.abs(psf) ** _log_uniform(rng, 0.1, 1.5)
-        grain = grain * math.sqrt(speckle * grain.size / np.mean(np.abs(grain) ** 2))
-        coloured = fft.ifftn(spectra * grain, axes=range(1, len(shape)), overwrite_x=True)
-        if tissue and rng.random() < 0.6:  # brighter and darker organs
-            scale = _log_uniform(rng, 3, 12) * np.exp(rng.normal(0, 0.4, len(space)))
-            blur = np.exp(
-                -sum((k * s) ** 2 for k, s in zip(_frequencies(space), scale, strict=True))
-            )
-            relief = fft.ifftn(_noise(rng, tuple(space)) * np.sqrt(blur)).real
-            relief = (relief - relief.mean()) / (relief.std() + 1e-12)
-            coloured *= np.exp(relief * rng.uniform(0, 0.6) - 0.1).astype(np.float32)
-        if tissue and rng.random() < 0.4:  # the residue swells with each heartbeat
-            beat = np.sin(np.arange(length) * rng.uniform(0.05, 0.6) + rng.uniform(0, 7))
-            coloured *= np.exp(beat * rng.uniform(0, 0.7)).reshape(-1, *[1] * len(space))
-        frames += coloured
     if length > 8:
         frames = (filtering[:, MARGIN:-MARGIN] @ frames.reshape(length, -1)).reshape(shape)
-    return frames, float(speckle)
+    if not speckle:
+        return frames, speckle
+    spectra, tissue = _noise(rng, shape), rng.random() < 0.55
+    if tissue:
+        share = rng.uniform(0.05, 1) ** 0.4
+        spectra = spectra * math.sqrt(1 - share) + _tissue(rng, shape) * math.sqrt(share)
+    grain = psf if rng.random() < 0.75 else np.abs(psf) ** _log_uniform(rng, 0.1, 1.5)
+    grain = grain * math.sqrt(speckle * grain.size / np.mean(np.abs(grain) ** 2))
+    coloured: Array = fft.ifftn(spectra * grain, axes=range(1, len(shape)), overwrite_x=True)
+    if tissue and rng.random() < 0.7:
+        coloured *= _organs(rng, shape)
+    if tissue and rng.random() < 0.3:  # a rolling mean fits worst in the first and last frames
+        from_end = np.arange(length)[:: rng.choice([-1, 1])].reshape(-1, *[1] * len(space))
+        coloured *= 1 + rng.uniform(0, 3) * np.maximum(1 - from_end / 5, 0)
+    return frames + coloured, speckle
+
+
+def _organs(rng: Generator, shape: tuple[int, ...]) -> Array:
+    """Return the gain of brighter and darker patches, which may swell with each heartbeat."""
+    length, *space = shape
+    scale = _log_uniform(rng, 3, 12) * np.exp(rng.normal(0, 0.4, len(space)))
+    blur = np.exp(-sum((k * s) ** 2 for k, s in zip(_frequencies(space), scale, strict=True)) / 2)
+    relief = fft.ifftn(_noise(rng, tuple(space)) * blur.astype(np.float32))
+    relief = (relief - relief.mean()) / (relief.real.std() + 1e-12)
+    beat = np.arange(length) * rng.uniform(0.05, 0.6) + rng.uniform(0, 7)
+    swell = np.sin(beat).astype(np.float32).reshape(-1, *[1] * len(space)) * rng.random() ** 2
+    uneven = 0.6 * rng.random() * relief.real + swell * (0.4 + 0.4 * relief.imag)
+    return np.asarray(np.exp(uneven - 0.15), np.float32)
 
 
 def _tissue(rng: Generator, shape: tuple[int, ...]) -> Array:
     """Return the spectra of speckle of unit power that changes slowly and drifts as a whole."""
     length, *space = shape
-    modes, time = int(rng.choice([1, 2, 4, 12])), np.arange(length)[:, None]
-    rates = rng.normal(0, 0.5) + rng.normal(0, _log_uniform(rng, 0.05, 0.8), modes)
-    courses = np.exp(1j * time * rates).astype(np.complex64) / math.sqrt(modes)
-    spectra = (courses @ _noise(rng, (modes, math.prod(space)))).reshape(shape)
-    drift = time * rng.normal(0, _log_uniform(rng, 0.01, 0.2), len(space))
+    modes, time = int(rng.choice([1, 1, 2, 4, 12])), np.arange(length)[:, None]
+    rates = rng.normal(0, 0.4) + rng.normal(0, _log_uniform(rng, 0.05, 0.8), modes)
+    courses = np.exp(1j * (time * rates + rng.uniform(0, 7, modes))) / math.sqrt(modes)
+    if rng.random() < 0.5:  # tissue that sways to and fro has no one Doppler shift
+        courses = courses.real * math.sqrt(2)
+    spectra = (courses.astype(np.complex64) @ _noise(rng, (modes, math.prod(space)))).reshape(shape)
+    drift = time * rng.normal(0, _log_uniform(rng, 0.003, 0.2), len(space))
     return np.asarray(spectra * _point_spectra(drift[:, None], np.ones((length, 1)), space))
 
 

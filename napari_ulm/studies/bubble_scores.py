@@ -24,7 +24,6 @@ from napari_ulm.processing.localize import localize
 from napari_ulm.processing.mixture import Mixture
 from napari_ulm.simulation.bubble_scene import BubbleScene
 
-CLASSICAL = ("high-pass", "SVD")
 SVD_BLOCK, SVD_REMOVED = 256, (20, 10)  # the paper's 20, and a gentler cut
 
 
@@ -36,8 +35,8 @@ class MixingStudy(CheckedFields):
         tuple[str, ...] | None, Setting("Models or checkpoints; automatic is all shipped that fit")
     ] = None
     mixings: Annotated[
-        tuple[float, ...], Setting("Values of λ; at 0 there is only clutter", label="λ")
-    ] = (0.0, 1.0, 1.4, 2.0, 2.8, 4.0, 5.6, 8.0, 32.0)
+        tuple[float, ...], Setting("Values of λ; at 0 there is only clutter", label="mixing λ")
+    ] = (0.0, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0, 5.6, 32.0)
     recordings: Annotated[int, Setting("Recordings to simulate", ge=1, le=1000)] = 3
     magnitude: Annotated[bool, Setting("Drop the phase and the coherence factor")] = False
     seed: Annotated[int, Setting("Seed of the first", ge=0, le=900_000, advanced=True)] = 100
@@ -48,7 +47,7 @@ def scores_against_mixing(
 ) -> pd.DataFrame:
     """Return a row for each method and λ, with the counts pooled over the recordings.
 
-    Networks run on the high-passed frames and are cut at 0.5. The classical detectors get the
+    Networks are cut at 0.5. The classical detectors get the
     smoothing and threshold that do best on these very recordings, at each λ.
     """
     if not study.mixings or min(study.mixings) < 0:
@@ -78,6 +77,7 @@ def needed_decibels(scores: pd.DataFrame, f1: float = 0.7) -> dict[str, float]:
 def _score_recording(
     study: MixingStudy, scene: BubbleScene, models: tuple[str, ...], n: int, progress: Progress
 ) -> Iterator[tuple[str, float, list[Counts]]]:
+    from napari_ulm.networks.bubble_models import load_model
     from napari_ulm.simulation.phantom import FRAME_RATE, make_phantom
 
     progress(0.0)
@@ -92,18 +92,23 @@ def _score_recording(
     bubbles, clutter = (beamform(c, made.probe, grid, FRAME_RATE).read() for c in sources)
     kept = np.abs if study.magnitude else np.asarray
     for mixing in tracked(sorted(set(study.mixings)), part(progress, 0.2, 1)):
-        present = truth if mixing else truth[:0]
         coherence = None if study.magnitude else mixture.coherence(mixing)
-        frames = kept(mixture.image(mixing))
-        rec = Recording(frames, grid.spacing, FRAME_RATE, coherence, origin=grid.origin)
+        raw = Recording(mixing * bubbles + clutter, grid.spacing, FRAME_RATE, origin=grid.origin)
+        highpassed = raw.replace(array=kept(mixture.image(mixing)), coherence=coherence)
+        after_svd = [
+            raw.replace(array=kept(svd_filter(raw, count, SVD_BLOCK).read(0, scene.frames)))
+            for count in SVD_REMOVED
+        ]
         for model in models:
-            found = localize(enhance_bubbles(rec, model))
-            yield model, mixing, [detection_counts(found, present, grid)]
+            inputs = {"high-pass": highpassed, "SVD": after_svd[0]}
+            if load_model(model, grid.ndim).info["model"] == "unet4d":
+                del inputs["SVD"]  # which has no coherence factor
+            for name, rec in inputs.items():
+                found = localize(enhance_bubbles(rec, model))
+                counts = detection_counts(found, truth if mixing else truth[:0], grid)
+                yield f"{name} + {model}", mixing, [counts]
         if mixing:
-            raw = Recording(mixing * bubbles + clutter, grid.spacing, FRAME_RATE)
-            filtered = (svd_filter(raw, k, SVD_BLOCK).read(0, scene.frames) for k in SVD_REMOVED)
-            after_svd = chain.from_iterable(detector_images(kept(f)) for f in filtered)
-            for name, images in zip(
-                CLASSICAL, (detector_images(frames, coherence), after_svd), strict=True
-            ):
-                yield name, mixing, detector_counts(images, truth, grid)
+            images = detector_images(highpassed.read(), coherence)
+            yield "high-pass", mixing, detector_counts(images, truth, grid)
+            every = chain.from_iterable(detector_images(rec.read()) for rec in after_svd)
+            yield "SVD", mixing, detector_counts(every, truth, grid)

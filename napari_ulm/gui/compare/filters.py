@@ -89,8 +89,9 @@ class FiltersPanel(QWidget):
             viewer, (above, {"name": TITLES, "text": text, **unseen, **place}, "points"), key=TITLES
         )
         ends = views.line_across_vessel(self.views["network"], grid) + self._shift[-1]
-        style = {"shape_type": "line", "edge_color": "orange", "edge_width": max(grid.spacing) / 2}
-        line = show(viewer, ([ends], {"name": LINE, **style, **place}, "shapes"), key=LINE)
+        style = {"shape_type": "line", "edge_color": "orange", "edge_width": max(grid.spacing)}
+        shapes: Any = [ends], {"name": LINE, **style, **place}, "shapes"
+        line = show(viewer, shapes, key=LINE)
         line.mode = "direct"
         self._dock.listen(line.events.data, self._draw_profile)
         top = grid.to_mm([-0.12 * grid.shape[0], 0])

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+import napari_ulm as ulm
+from napari_ulm.networks.fine_tune import fine_tune
+from napari_ulm.networks.reviewed import Reviewed
+from tests.processing.spots import as_table, drifting, noise, render
+
+SHAPE, EVERYWHERE = (32, 32), ((-0.5, -0.5), (31.5, 31.5))
+
+
+@pytest.fixture
+def doubled():
+    """Each bubble has an echo 8 pixels below it, which only this user's labels say to ignore."""
+    paths = drifting((22, 32), 32, 2, margin=3, speed=1)
+    frames = render(paths, SHAPE, 3, 20) + render(paths + np.array([8, 0]), SHAPE, 3, 8)
+    return ulm.Recording(abs(frames + noise(frames.shape, kind=complex)), 1, 100), as_table(paths)
+
+
+def test_it_learns_the_users_labels(doubled, tmp_path):
+    rec, labels = doubled
+    boxes = [(t, t + 1, *EVERYWHERE) for t in range(32)]
+    path, before, after = fine_tune(rec, labels, boxes, tmp_path, steps=40, learning_rate=1e-3)
+    assert before.tp + before.fn == after.tp + after.fn == 16  # the last quarter
+    assert before.f1 < 0.8
+    assert after.f1 > 0.9
+    assert ulm.enhance_bubbles(rec, path).history[-1]["model"] == str(path)
+    with pytest.raises(ulm.UlmError, match="another set of labels"):
+        fine_tune(rec, labels[1:], boxes, tmp_path, steps=40, learning_rate=1e-3)
+
+
+def test_only_reviewed_pixels_count_and_none_is_on_both_sides(doubled):
+    boxes = [(2, 6, (0, 0), (9, 4)), (20, 24, *EVERYWHERE)]
+    training, held = (part.known(0, 32) for part in Reviewed.of(*doubled, boxes).split(0.25))
+    assert training.sum() == 4 * 10 * 5 + 2 * 32 * 32
+    assert np.flatnonzero(held.any((1, 2))).tolist() == [22, 23]
+    assert not (training & held).any()
+
+
+def test_the_4d_unet_can_be_tuned_too(tmp_path):
+    paths = drifting((16, 16, 16), 8, 1, margin=4)
+    frames = render(paths, (16, 16, 16), 3, 9) + noise((8, 16, 16, 16), kind=complex)
+    rec = ulm.Recording(frames, 1, 100, abs(frames) ** 2 / 150)
+    tuned = fine_tune(rec, as_table(paths), [(0, 8, (0,) * 3, (15,) * 3)], tmp_path, "unet4d", 1)
+    assert tuned.after.tp == 2
+
+
+def test_too_little_is_refused(doubled, tmp_path):
+    rec, labels = doubled
+    with pytest.raises(ulm.UlmError, match="two reviewed frames"):
+        fine_tune(rec, labels, [(3, 4, *EVERYWHERE)], tmp_path)
+    with pytest.raises(ulm.UlmError, match="no bubble"):
+        fine_tune(rec, labels[:0], [(0, 9, *EVERYWHERE)], tmp_path)
