@@ -58,11 +58,11 @@ class Grid:
 
     def to_index(self, positions: ArrayLike) -> Array:
         """Convert mm to fractional indices, along the last axis."""
-        return (np.asarray(positions, float) - np.array(self.origin)) / np.array(self.spacing)
+        return np.asarray(np.subtract(positions, self.origin) / self.spacing)
 
     def to_mm(self, indices: ArrayLike) -> Array:
         """Convert fractional indices to mm, along the last axis."""
-        return np.asarray(indices, float) * np.array(self.spacing) + np.array(self.origin)
+        return np.asarray(np.multiply(indices, self.spacing) + self.origin)
 
     def contains(self, positions: ArrayLike) -> Array:
         """Say for each position in mm whether it falls in a pixel."""

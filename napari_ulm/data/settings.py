@@ -62,12 +62,15 @@ class Parameter:
     @functools.cached_property
     def _adapter(self) -> TypeAdapter[Any]:
         limits: Any = Field(ge=self.setting.ge, gt=self.setting.gt, le=self.setting.le)
-        return TypeAdapter(Annotated[self.kind, limits], config=ConfigDict(allow_inf_nan=False))
+        kind: Any = Annotated[self.kind, limits]
+        return TypeAdapter(kind, config=ConfigDict(allow_inf_nan=False))
 
     def parse(self, value: Any) -> Any:
         """Return `value`, which may be text, as this parameter's type and within its limits."""
         if value is None and self.optional:
             return None
+        if get_origin(self.kind) is tuple and isinstance(value, int | float | str):
+            value = (value,)
         try:
             return self._adapter.validate_python(value)
         except ValidationError as error:
@@ -110,5 +113,6 @@ class CheckedFields:
     """Base of a frozen dataclass of settings: its fields are parsed when it is made."""
 
     def __post_init__(self) -> None:
-        for name, parameter in parameters(type(self)).items():
+        fields: Any = type(self)
+        for name, parameter in parameters(fields).items():
             object.__setattr__(self, name, parameter.parse(getattr(self, name)))

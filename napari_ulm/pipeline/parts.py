@@ -26,17 +26,22 @@ class Part:
     power: Array
 
 
+def without_clutter(rec: Recording, settings: Settings) -> Recording:
+    """Apply the clutter filters of `settings`, lazily. A network's output has none left."""
+    for name in () if is_enhanced(rec) else settings.filters:
+        if name != "enhance":
+            rec = FILTERS[name](rec, **settings[name])
+    return rec
+
+
 class Chain:
     """A recording with its settings. A network's output is not filtered again."""
 
     def __init__(self, rec: Recording, settings: Settings) -> None:
         self.settings = settings
         self._filters = () if is_enhanced(rec) else settings.filters
-        for name in self._filters:
-            if name != "enhance":
-                rec = FILTERS[name](rec, **settings[name])
-        self.filtered = rec
-        self.history = self._enhanced(rec).history
+        self.filtered = without_clutter(rec, settings)
+        self.history = self.enhanced(self.filtered).history
 
     def spans(self) -> list[Span]:
         """Return the frames of each part, cut between SVD blocks so that none is done twice."""
@@ -52,10 +57,11 @@ class Chain:
     def part(self, span: Span, progress: Progress = quiet) -> Part:
         """Filter and localise the frames of `span`."""
         meter = PowerMeter(self.filtered, *span)
-        rec, options = self._enhanced(meter.recording()), self.settings["localize"]
+        rec, options = self.enhanced(meter.recording()), self.settings["localize"]
         points = localize(rec, **options, start=span[0], stop=span[1], progress=progress)
         return Part(span[1], points, meter.total())
 
-    def _enhanced(self, rec: Recording) -> Recording:
+    def enhanced(self, rec: Recording) -> Recording:
+        """Return filtered frames as they are localised: through the network, if it is on."""
         wanted = "enhance" in self._filters
         return FILTERS["enhance"](rec, **self.settings["enhance"]) if wanted else rec

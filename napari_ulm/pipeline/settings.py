@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any, get_origin
+from typing import Any
 
 from napari_ulm.data.errors import UlmError
 from napari_ulm.data.settings import Parameter, parameters
@@ -86,8 +86,6 @@ def _complete(stage: str, given: Mapping[str, Any]) -> dict[str, Any]:
     for name, value in given.items():
         _check_name(name, known, f"{stage} has no setting")
         parameter = known[name]
-        if get_origin(parameter.kind) is tuple and isinstance(value, int | float | str):
-            value = (value,)
         if value is None and not parameter.optional:
             raise UlmError(f"In {stage}, {name} has no automatic value; give one or leave it out.")
         if isinstance(value, bool) and parameter.kind is not bool:

@@ -112,9 +112,22 @@ def _highpass(rec: Recording, window: int, start: int, stop: int) -> Array:
         first, last = (min(max(f - size // 2, begin), end - size) for f in (t, until - 1))
         frames = _matrix(rec, first, last + size).view(np.float32)
         frames.flags.writeable = False  # One compiled version serves every source.
-        subtract_rolling_mean(frames, size, t - first, out[t - start : until - start].view("f4"))
+        part = out[t - start : until - start].view("f4")
+        subtract_rolling_mean(frames, size, t - first, part)
+        # Near the ends of a run the window is off centre, and drifting tissue would leak through.
+        centre = np.arange(t, until) - size // 2
+        offset = (centre - centre.clip(begin, end - size)).astype(np.float32)
+        for rows, held in ((offset < 0, frames[:size]), (offset > 0, frames[-size:])):
+            if rows.any():
+                part[rows] -= offset[rows, None] * _slope(held)
         t = until
     return out.reshape(-1, *rec.grid.shape)
+
+
+def _slope(frames: Array) -> Array:
+    """Return the change a frame of the straight line that fits each pixel best."""
+    time = np.arange(len(frames), dtype=np.float32) - np.float32((len(frames) - 1) / 2)
+    return np.asarray(time / (time @ time) @ (frames - frames[0]))
 
 
 def _svd_block(rec: Recording, remove: int | None, block: int, spans: list[Span], i: int) -> Array:

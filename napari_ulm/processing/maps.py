@@ -23,7 +23,12 @@ def map_grid(
     grid: Grid,
     refine: Annotated[
         int | None,
-        Setting("Map pixels across one image pixel; automatic is 10 if it fits", ge=1, le=100),
+        Setting(
+            "Map pixels across one image pixel; automatic is 10 if it fits",
+            ge=1,
+            le=100,
+            label="Pixels per image pixel",
+        ),
     ] = None,
 ) -> Grid:
     """Return the finer grid on which to draw the tracks of a recording on `grid`."""

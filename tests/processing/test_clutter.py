@@ -36,8 +36,18 @@ def test_highpass_is_the_frame_less_its_nearest_frames_in_any_range(window, star
         for t in range(begin, end):
             nearest = sorted(range(begin, end), key=lambda f, t=t: (abs(f - t), f))[:window]
             exact[t] = frames[t] - frames[nearest].mean(axis=0)
+            if off_centre := t - min(nearest) - len(nearest) // 2:
+                slope = np.polyfit(nearest, frames[nearest].reshape(len(nearest), -1), 1)[0]
+                exact[t] -= off_centre * slope.reshape(frames.shape[1:])
     found = ulm.highpass_filter(source, window).read(start, start + count)
     np.testing.assert_allclose(found, exact[start : start + count], atol=1e-5)
+
+
+def test_highpass_removes_drifting_tissue_from_the_first_and_last_frames_too():
+    drift = noise((1, 4, 6), 1, complex) + np.arange(30)[:, None, None] * noise(
+        (1, 4, 6), 2, complex
+    )
+    assert np.abs(ulm.highpass_filter(rec(drift, breaks=[14])).read()).max() < 1e-4
 
 
 def test_highpass_of_a_still_integer_clip_is_exactly_zero():

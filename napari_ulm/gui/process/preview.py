@@ -7,9 +7,10 @@ from napari_ulm.data.recording import Recording
 from napari_ulm.data.table import between
 from napari_ulm.gui.items import Table
 from napari_ulm.gui.process.lineage import Input
-from napari_ulm.gui.process.steps import Results, filtered, linked
-from napari_ulm.pipeline.settings import FILTERS, Settings
-from napari_ulm.processing.localize import is_enhanced, localize
+from napari_ulm.gui.process.steps import Results, linked
+from napari_ulm.pipeline.parts import Chain
+from napari_ulm.pipeline.settings import Settings
+from napari_ulm.processing.localize import localize
 
 FRAMES = 12
 KEYS = ("preview frames", "preview bubbles", "preview tracks")
@@ -29,7 +30,8 @@ class Preview:
             rec = source.recording
             recipe = source.root, rec.history, [(n, settings[n]) for n in settings.filters]
             if self._last is None or self._last[0] != recipe:
-                lazy = rec if is_enhanced(rec) else _chain(rec, settings)
+                chain = Chain(rec, settings)
+                lazy = chain.enhanced(chain.filtered)
                 yield from self._show(source, lazy, KEYS[0], frame)
                 self._last = recipe, lazy
             options = settings["localize"]
@@ -46,8 +48,3 @@ class Preview:
         result = source.result(item, key, frame)
         result.layer[1]["name"] = key
         yield replace(result, key=key, select=False)
-
-
-def _chain(rec: Recording, settings: Settings) -> Recording:
-    rec = filtered(rec, settings)
-    return FILTERS["enhance"](rec, **settings["enhance"]) if "enhance" in settings.filters else rec

@@ -20,6 +20,7 @@ from napari_ulm.io.home import home_folder
 from napari_ulm.io.maps import Map
 from napari_ulm.networks.reconstruct import reconstruct_over_time, reconstruct_vessels
 from napari_ulm.networks.vessel_settings import Model
+from napari_ulm.pipeline.parts import without_clutter
 from napari_ulm.pipeline.process import process
 from napari_ulm.pipeline.settings import FILTERS, Settings
 from napari_ulm.processing.clutter import singular_values
@@ -64,18 +65,11 @@ class VesselOptions(CheckedFields):
     ] = None
 
 
-def filtered(rec: Recording, settings: Settings) -> Recording:
-    for name in settings.filters:
-        if name != "enhance":
-            rec = FILTERS[name](rec, **settings[name])
-    return rec
-
-
 def filter_clutter(source: Input, settings: Settings, frame: int, progress: Progress) -> Results:
     rec, message = source.recording, "Filtered frames are computed as you look at them."
     if set(settings.filters) <= {"enhance"}:
         raise UlmError("Choose a clutter filter first.")
-    yield source.result(filtered(rec, settings), "filtered", frame, message)
+    yield source.result(without_clutter(rec, settings), "filtered", frame, message)
     if "svd" in settings.filters:
         progress(0.5)
         spectrum = singular_values(rec, frame, settings["svd"]["block"])
@@ -193,7 +187,7 @@ def _model_name(model: object) -> str:
 def _without_tissue(rec: Recording, settings: Settings) -> tuple[Recording, str]:
     if set(settings.filters) <= {"enhance"} or not holds_tissue(rec):
         return rec, ""
-    return filtered(rec, settings), "It still held tissue, so the clutter filter ran first."
+    return without_clutter(rec, settings), "It still held tissue, so the clutter filter ran first."
 
 
 def _fine_grid(table: Table, settings: Settings, pixel_size: float | None = None) -> Grid:
