@@ -5,7 +5,7 @@ from napari_ulm.gui.layers import show_item
 
 
 def stage(ui, folder):
-    filtered = ulm.highpass_filter(ulm.simulate_recording(seed=3, mixing=2.5).recording)
+    filtered = ulm.highpass_filter(ulm.simulate_recording(seed=3, mixing=5).recording)
     enhanced = ulm.enhance_bubbles(filtered)
     enhanced = enhanced.replace(array=enhanced.read(), identity=enhanced)
     show_item(ui.viewer, enhanced, "enhanced")

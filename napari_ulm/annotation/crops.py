@@ -35,12 +35,12 @@ def track_crops(
 
     track = track.sort_values("frame")
     known, index = track["frame"].to_numpy(), rec.grid.to_index(positions(track))
-    first, last = max(known[0] - 1, 0), min(known[-1] + 1, len(rec) - 1)
-    inner = np.rint(np.linspace(known[0], known[-1], count - 2)).astype(int)
+    outer = [t for t in (known[0] - 1, known[-1] + 1) if 0 <= t < len(rec)]
+    inner = np.rint(np.linspace(known[0], known[-1], count - len(outer))).astype(int)
     states = dict(zip(known.tolist(), track["state"], strict=True))
     offsets = np.indices((2 * half + 1,) * 2) - half
     crops = []
-    for t in tracked(np.unique([first, *inner, last]).tolist(), progress):
+    for t in tracked(np.unique([*outer, *inner]).tolist(), progress):
         centre = np.array([np.interp(t, known, axis) for axis in index.T])
         frame, planes = np.abs(rec.read(t, t + 1)[0]), []
         for plane in PLANES[: 1 if rec.grid.ndim == 2 else 3]:
@@ -48,7 +48,8 @@ def track_crops(
             where[[rec.grid.axes.index(axis) for axis in plane]] += offsets
             planes.append(map_coordinates(frame, where, order=1))
         crops.append(Crop(t, centre, states.get(t, ""), planes))
-    white = 1.0 if is_enhanced(rec) else np.median([np.max(crop.planes) for crop in crops]) or 1.0
+    middles = [crop.planes[0][half, half] for crop in crops if crop.state]
+    white = 1.0 if is_enhanced(rec) else 1.2 * np.quantile(middles, 0.75) or 1.0
     for crop in crops:
         crop.planes[:] = [np.minimum(plane / white, 1) for plane in crop.planes]
     return crops

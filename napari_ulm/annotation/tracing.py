@@ -95,7 +95,9 @@ def _follow(
         peak = find_peak(frame, expected, radius)
         if peak and peak.height >= max(0.2 * level, _noise_ceiling(frame)):
             found[t] = peak.place
-            evidence += min(peak.height / (level or peak.height), 1.0) - FAINT_SHARE
+            # One far brighter than the track is most likely another bubble.
+            share = peak.height / (level or peak.height)
+            evidence += min(share, 1.0, 2 / share) - FAINT_SHARE
         else:
             evidence -= FAINT_SHARE
         if evidence > best:

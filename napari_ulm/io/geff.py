@@ -88,14 +88,14 @@ def _links(table: pd.DataFrame) -> Array:
         return np.empty((0, 2), "u8")
     order = np.lexsort([table["frame"], table["track"]])
     same = np.diff(table["track"].to_numpy()[order]) == 0
-    return np.column_stack([order[:-1], order[1:]])[same].astype("u8")
+    return np.asarray(np.column_stack([order[:-1], order[1:]])[same], "u8")
 
 
 def _tracks(nodes: Array, edges: Array) -> Array:
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    parent, child = pd.Index(nodes).get_indexer(edges.ravel()).reshape(-1, 2).T
+    parent, child = pd.Index(nodes).get_indexer(pd.Index(edges.ravel())).reshape(-1, 2).T
     single = (np.bincount(parent)[parent] == 1) & (np.bincount(child)[child] == 1)
     links = coo_array((np.ones(single.sum()), (parent[single], child[single])), (len(nodes),) * 2)
     return np.asarray(connected_components(links, directed=False)[1], np.int64)

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QPoint, Qt
 from qtpy.QtTest import QTest
 
 import napari_ulm as ulm
@@ -99,6 +99,10 @@ def test_the_queue_and_track_gestures(ui, flat):
     np.testing.assert_allclose(
         ui.viewer.scene.camera.center[-2:], at(BROKEN, dock.session.frame), atol=1e-6
     )
+    layer = dock.marks.layer
+    assert layer.shown.sum() == len(dock.marks.labels) + 12  # The track's other frames, as dots.
+    QTest.mouseClick(dock.review.strip, Qt.MouseButton.LeftButton, pos=QPoint(5, 5))
+    assert dock.session.frame == 0
     for key in "yny":
         ui.key(key)
         ui.settle()

@@ -77,8 +77,8 @@ class Bulk(QWidget):
 
     def _scope(self) -> tuple[Region, Scope]:
         scope = Scope(**self.form.values())
-        frames = (min(scope.frames), max(scope.frames) + 1) if scope.frames else (0, None)
-        return region(self._session.notes, *frames, self._marks.box), scope
+        start, stop = (min(scope.frames), max(scope.frames) + 1) if scope.frames else (0, None)
+        return region(self._session.notes, start, stop, self._marks.box), scope
 
     def _recount_soon(self) -> None:
         self._counter.cancel()

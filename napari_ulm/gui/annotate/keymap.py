@@ -35,7 +35,7 @@ def keymap(marks: Marks, mouse: Mouse, review: Reviewing) -> dict[str, Command]:
         commands.travel(session, by)
         review.rewind()
 
-    def on(command: Callable[..., None], *arguments: object) -> Callable[[], None]:
+    def on(command: Callable[..., object], *arguments: object) -> Callable[[], object]:
         return partial(command, session, *arguments)
 
     def verdict(state: str) -> Callable[[], None]:

@@ -70,17 +70,17 @@ class Marks:
         session, notes = self.session, self.session.notes
         source, details = "labels WHERE frame = ? ORDER BY +id", ["id", "track", "state"]
         labels = self._labels = notes.arrays(source, session.frame, details=details)
+        ids, tracks = labels["id"], labels["track"]
+        rows = np.flatnonzero(np.isin(ids, session.ids))
+        rows = rows if len(rows) else np.flatnonzero(tracks == session.track)
+        self.ids = dict(enumerate(ids.tolist()))
+        self.select_rows(rows)
         parts = [notes.grid.to_index(labels["position"])]
         kinds = [_KINDS.index(state) for state in labels["state"]]
         for kind, dots in self._dots():
             parts.append(dots)
             kinds += [_KINDS.index(kind)] * len(dots)
-        ids, tracks = labels["id"], labels["track"]
-        rows = np.flatnonzero(np.isin(ids, session.ids))
-        rows = rows if len(rows) else np.flatnonzero(tracks == session.track)
-        self.ids = dict(enumerate(ids.tolist()))
         self._fill(np.concatenate(parts), np.array(kinds, int), set(rows.tolist()))
-        self.select_rows(rows)
 
     def _fill(self, points: Array, kinds: Array, selected: set[int]) -> None:
         """Write into the layer's arrays, whose spare rows are hidden.

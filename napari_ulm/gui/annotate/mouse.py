@@ -65,10 +65,13 @@ class Mouse:
             layer.mouse_pan = not grabbing
             try:
                 yield
-                while event.type == "mouse_move":
+                while True:
+                    # A quick drag may arrive as a press and a release alone.
                     dragged |= bool(np.abs(event.pos - pixel).max() > DRAG_PIXELS)
                     if dragged and grabbing and session.frame == frame:
                         self._drag(row, start, self._pointer(event))
+                    if event.type != "mouse_move":
+                        break
                     yield
             finally:
                 layer.mouse_pan = True

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog, QWidget
 
 from napari_ulm.annotation import Annotations
@@ -82,7 +83,8 @@ class Opening(QWidget):
 
     def _chosen(self) -> Recording:
         if self.recording.layer is None:
-            raise UlmError(why_not(lambda: recording_of(self._session.dock.layer)) or FIRST)
+            layer = self._session.dock.layer
+            raise UlmError(FIRST if layer is None else why_not(lambda: frames_of(layer)) or FIRST)
         return frames_of(self.recording.layer)
 
     def _seedable(self) -> Recording | Table:
@@ -135,7 +137,9 @@ class Opening(QWidget):
                 self.recording.choose(layer)
             self.source.choose(layer)
         if session.is_open:
-            self.status.setText(f"Saved at every edit in {session.notes.path.name}")
+            middle = Qt.TextElideMode.ElideMiddle
+            name = self.fontMetrics().elidedText(session.notes.path.name, middle, 190)
+            self.status.setText(f"Autosaved in {name}")
             self.status.setToolTip(str(session.notes.path))
         else:
             self.status.setText(why_not(self._chosen) or "Press Open labels, or Seed, to begin.")

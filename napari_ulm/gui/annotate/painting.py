@@ -50,6 +50,8 @@ class Painting(QWidget):
         for widget in (self.source, self.form, self.which, row(*buttons), hint):
             layout.addWidget(widget)
         self.which.hide()
+        self._after = QTimer(self, singleShot=True, interval=0)
+        self._after.timeout.connect(self._save_and_show)
         session.switched.connect(self._remove)
         session.edited.connect(self._on_edit)
         session.moved.connect(self._on_move)
@@ -133,9 +135,12 @@ class Painting(QWidget):
 
     def _on_stroke(self) -> None:
         # napari announces a stroke after it, but a single dab before it.
+        self._save_and_show()
+        self._after.start()
+
+    def _save_and_show(self) -> None:
         if self._save():
             self._session.changed(None)
-        QTimer.singleShot(0, lambda: self._save() and self._session.changed(None))
 
     def _on_move(self) -> None:
         if self._shown is not None and self._shown[0].frames > 1:

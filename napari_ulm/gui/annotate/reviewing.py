@@ -15,7 +15,7 @@ from napari_ulm.data.errors import UlmError
 from napari_ulm.data.progress import Progress
 from napari_ulm.data.table import positions
 from napari_ulm.gui.annotate.session import Session
-from napari_ulm.gui.annotate.strip import COLUMNS, Strip
+from napari_ulm.gui.annotate.strip import Strip
 from napari_ulm.gui.annotate.style import TRACED
 from napari_ulm.gui.forms import column, note
 
@@ -34,6 +34,9 @@ class Reviewing(QWidget):
         self._previewer, self._ranker = session.previewer(), session.previewer()
         self._later = QTimer(self, singleShot=True, interval=150)
         self._later.timeout.connect(lambda: session.dock.attempt(self._preview))
+        # Two lines whatever it says, so that the buttons below stay where they are.
+        self.caption.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 4)
+        self.caption.hide()
         layout = column(self)
         layout.addWidget(self.strip)
         layout.addWidget(self.caption)
@@ -114,6 +117,7 @@ class Reviewing(QWidget):
         self._queue = self._doubt = None
         self._ranker.cancel()
         self.strip.set_planes({2: 1, 3: 3}[session.notes.grid.ndim] if session.is_open else 0)
+        self.caption.setVisible(session.is_open)
         self._on_pick()
 
     def _on_move(self) -> None:
@@ -143,11 +147,12 @@ class Reviewing(QWidget):
             session.select([], None)
             return
         labels, rec, reach = track_labels(session.notes, track), session.guide(), session.reach
+        count = self.strip.capacity
 
         def work(progress: Progress) -> tuple[pd.DataFrame, list[Crop]]:
             traced = trace(rec, labels, reach, progress)
             whole = pd.concat([labels, traced.assign(state=TRACED)])
-            return traced, track_crops(rec, whole, COLUMNS, round(2 * reach.radius), progress)
+            return traced, track_crops(rec, whole, count, round(2 * reach.radius), progress)
 
         def done(result: tuple[pd.DataFrame, list[Crop]]) -> None:
             self._traced, crops = result
@@ -162,7 +167,8 @@ class Reviewing(QWidget):
         score = labels["score"].mean()
         facts = [f"{len(labels)} {labels['state'].mode()[0]}"]
         facts += [f"score {score:.2g}"] * pd.notna(score) + [f"Y adds {traced}"] * bool(traced)
+        heading = "Selected track\n"
         if self._queue and self._doubt and self._doubt.track == self._session.track:
             place = f"{self._queue.place + 1:,} of {len(self._queue):,}"
-            facts.insert(0, f"{place}: {self._doubt.reason}")
-        return " · ".join(facts)
+            heading = f"Queue, {place}: {self._doubt.reason}\n"
+        return heading + " · ".join(facts)

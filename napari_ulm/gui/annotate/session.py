@@ -161,8 +161,8 @@ class Session(QObject):
         if (rec.grid, rec.frame_rate) != (self.rec.grid, self.rec.frame_rate):
             raise UlmError("The recording's scale has changed; press Open labels to follow it.")
         # While a result streams in, its layer shows what has arrived; `rec` would compute the rest.
-        streaming = layer is not None and DISPLAY in layer.metadata
-        return cast(Recording, layer.metadata[DISPLAY].rec) if streaming else rec
+        display = None if layer is None else layer.metadata.get(DISPLAY)
+        return rec if display is None else cast(Recording, display.rec)
 
     def axes(self, viewer_axes: Sequence[int]) -> list[int]:
         """Turn axes of the viewer into space axes of the recording; time comes out below 0."""

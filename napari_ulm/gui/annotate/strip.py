@@ -22,12 +22,17 @@ class Strip(QWidget):
         tip = "The selected track over time; click a crop to go there. White rings are what Y adds"
         super().__init__(toolTip=tip)
         self.crops: list[Crop] = []
-        self.frame = -1
+        self.frame, self._planes = -1, 0
         self.hide()
 
+    @property
+    def capacity(self) -> int:
+        """The crops that fit: two lines of an image's, or one of a volume's."""
+        return COLUMNS * (2 if self._planes == 1 else 1)
+
     def set_planes(self, count: int) -> None:
-        self.crops = []
-        self.setFixedHeight(count * CELL + CAPTION)
+        self.crops, self._planes = [], count
+        self.setFixedHeight(self.capacity // COLUMNS * (count * CELL + CAPTION))
         self.setVisible(count > 0)
 
     def show_crops(self, crops: list[Crop]) -> None:
@@ -40,11 +45,12 @@ class Strip(QWidget):
         font = painter.font()
         font.setPixelSize(10)
         painter.setFont(font)
-        width = self.width() / COLUMNS
-        painter.fillRect(QRectF(0, 0, self.width(), self.height() - CAPTION), QColor("#181a1f"))
+        for place in range(self.capacity):
+            painter.fillRect(self._slot(place).adjusted(0, 0, -1, -CAPTION - 1), QColor("#181a1f"))
         for place, crop in enumerate(self.crops):
+            slot = self._slot(place)
             for level, plane in enumerate(crop.planes):
-                cell = QRectF(place * width, level * CELL, width - 1, CELL - 1)
+                cell = QRectF(slot.x(), slot.y() + level * CELL, slot.width() - 1, CELL - 1)
                 grey = np.ascontiguousarray(plane * 255, np.uint8)
                 size = *grey.shape[::-1], grey.shape[1]
                 painter.drawImage(cell, QImage(grey.data, *size, QImage.Format.Format_Grayscale8))
@@ -55,11 +61,17 @@ class Strip(QWidget):
                     painter.setPen(QColor("white"))
                     painter.drawText(cell.topLeft() + QPointF(1, 8), PLANES[level])
             painter.setPen(self.palette().windowText().color())
-            caption = QRectF(place * width, self.height() - CAPTION, width, CAPTION)
             text = f"[{crop.frame}]" if crop.frame == self.frame else str(crop.frame)
-            painter.drawText(caption, Qt.AlignmentFlag.AlignCenter, text)
+            painter.drawText(
+                slot, Qt.AlignmentFlag.AlignHCenter | Qt.AlignmentFlag.AlignBottom, text
+            )
         painter.end()
 
     def mousePressEvent(self, event: Any) -> None:
-        if 0 <= (place := event.pos().x() * COLUMNS // self.width()) < len(self.crops):
-            self.chosen.emit(self.crops[place])
+        for place, crop in enumerate(self.crops):
+            if self._slot(place).contains(QPointF(event.pos())):
+                self.chosen.emit(crop)
+
+    def _slot(self, place: int) -> QRectF:
+        width, height = self.width() / COLUMNS, self._planes * CELL + CAPTION
+        return QRectF(place % COLUMNS * width, place // COLUMNS * height, width, height)
