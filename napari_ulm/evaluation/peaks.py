@@ -12,7 +12,7 @@ from napari_ulm.evaluation.detections import detection_counts
 
 SIGMAS = (0.0, 0.7, 1.4)  # pixels
 # The thresholds tried keep this many peaks for each true bubble.
-SHARES = (0.2, 0.35, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.1, 1.3)
+SHARES = (0.3, 0.5, 0.65, 0.75, 0.85, 0.95, 1.05, 1.2)
 
 
 def detector_images(frames: Array, coherence: Array | None = None) -> Iterator[Array]:

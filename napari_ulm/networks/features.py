@@ -14,12 +14,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from napari_ulm.data.grid import Array
+from napari_ulm.networks.background import Background
 from napari_ulm.networks.paths import LEG, Fan, path_sums
 from napari_ulm.networks.spectrum import Spot, fit_spot
 
 LEVEL_FRAMES = 4  # on each side
 LEVEL_SIGMA = 10.0  # pixels
 LEVEL_FLOOR = 1e-3  # of the frame's mean power, for data that is thresholded or free of noise
+FLASH = 0.5  # in the logarithm of power
 WIDER = 2.0  # pixels of further smoothing, for bubbles wider than the noise's grain
 CEILING = 12.0  # most power that one frame adds to a path, in noise levels
 HALO = LEG + LEVEL_FRAMES
@@ -44,8 +46,7 @@ def channel_count(ndim: int) -> int:
 class Profile:
     """What the front end measures once in a recording."""
 
-    envelope: bool
-    """The values are magnitudes, not oscillations about 0."""
+    background: Background
     spot: Spot
     spreads: tuple[float, ...] = ()
     """Relative noise of an envelope in each smoothed field."""
@@ -53,14 +54,14 @@ class Profile:
 
 def measure_profile(sample: Array) -> Profile:
     """Measure a sample of frames (t, *space)."""
-    envelope = sample.dtype.kind != "c" and bool(sample.min() >= 0)
-    frames = _as_tensor(sample)
+    background = Background.of(sample)
+    envelope, frames = background.envelope, _as_tensor(background.evened(sample)[0])
     scaled = _limited(frames * _inverse_level(_power(frames)), 4.0)
     axes = tuple(range(1, frames.ndim))
     if envelope and len(frames) > LEG:
         scaled -= scaled.mean(0)  # the vessels' outline is not the bubbles' shape
     spectrum = _power(torch.fft.fftn(scaled - scaled.mean(axes, keepdim=True), dim=axes)).mean(0)
-    profile = Profile(envelope, fit_spot(spectrum.numpy(), len(frames), carrier=not envelope))
+    profile = Profile(background, fit_spot(spectrum.numpy(), len(frames), carrier=not envelope))
     if not envelope:
         return profile
     spreads = []
@@ -76,11 +77,12 @@ def features(frames: Array, profile: Profile, keep: slice = slice(None)) -> Tens
 
     A cell is 2 pixels a side, and the frames are first padded to a multiple of `ALIGN`.
     """
+    frames, blank = profile.background.evened(frames)
     raw = _as_tensor(frames)
     ndim = raw.ndim - 1
     padding = [n for side in reversed(raw.shape[1:]) for n in (0, -side % ALIGN)]
     fields = _fields(raw, profile)
-    if profile.envelope:
+    if profile.background.envelope:
         # Shaped so that the square grows with the excess over the noise, as a power does.
         fields = [
             ((field - 1) / (1.5 * spread) + 0.9).clamp_(min=0)
@@ -108,9 +110,17 @@ def features(frames: Array, profile: Profile, keep: slice = slice(None)) -> Tens
     step[1:] = cells[1:] * cells[:-1].conj() / 4
     parts.append(torch.view_as_real(step[keep]).movedim(-1, 1))
     spot = profile.spot
-    constants = [profile.envelope, raw.is_complex(), spot.share, np.log(spot.sigma).mean()]
+    constants = [
+        profile.background.envelope,
+        raw.is_complex(),
+        spot.share,
+        np.log(spot.sigma).mean(),
+    ]
     ones = torch.ones_like(parts[0][:, :1])
-    return torch.cat([*parts, *(ones * float(value) for value in constants), *evidence], dim=1)
+    joined = torch.cat([*parts, *(ones * float(value) for value in constants), *evidence], dim=1)
+    if blank is not None:  # a bubble's mirror image is no bubble
+        joined *= F.pad(torch.from_numpy(~blank[keep]), padding)[first][:, None]
+    return joined
 
 
 def _standing_out(sums: Tensor) -> Tensor:
@@ -142,12 +152,12 @@ def _fields(frames: Tensor, profile: Profile) -> list[Tensor]:
     fields = []
     for sigmas in (profile.spot.smoothing(), [WIDER] * (frames.ndim - 1)):
         # A mean keeps an envelope's level even up to the edge, and a unit norm that of noise.
-        norm = 1 if profile.envelope else 2
+        norm = 1 if profile.background.envelope else 2
         kernels = [_gaussian(n, s, 1, norm) for n, s in zip(frames.shape[1:], sigmas, strict=True)]
         frames = _along_axes(frames, kernels)
         fields.append(frames * _inverse_level(_power(frames)))
     # The geometric mean of a complex Gaussian's power is 0.56 of its mean.
-    return fields if profile.envelope else [field.mul_(0.75) for field in fields]
+    return fields if profile.background.envelope else [field.mul_(0.75) for field in fields]
 
 
 def _inverse_level(power: Tensor) -> Tensor:
@@ -160,7 +170,10 @@ def _inverse_level(power: Tensor) -> Tensor:
     # Blank frames, as before a filter settles, say nothing about the level.
     time = torch.arange(len(power))
     weights = ((time[:, None] - time).abs() <= LEVEL_FRAMES) * (floor.flatten() > 0).float()
-    coarse = torch.tensordot(F.normalize(weights, p=1), coarse, 1)
+    weights, overall = F.normalize(weights, p=1), coarse.mean(axes, keepdim=True)
+    # A frame that is much brighter all over than its neighbours keeps that part of its own level.
+    flash = (overall - torch.tensordot(weights, overall, 1) - FLASH).clamp_(min=0)
+    coarse = torch.tensordot(weights, coarse, 1) + flash
     spread = [F.normalize(_gaussian(n, LEVEL_SIGMA * 0.4, 4, 1).T, p=1) for n in sides]
     return _along_axes(coarse.mul_(-0.5).exp_(), spread)
 

@@ -11,10 +11,10 @@ from functools import cache
 from itertools import product
 from typing import Any
 
-import numba
 import numpy as np
 
 from napari_ulm.data.grid import Array
+from napari_ulm.processing.compiled import kernel
 
 LEG = 8  # steps that the kernel sums in registers; a path has one leg or two
 STRIP = 512  # cells whose sums stay in the first-level cache
@@ -89,7 +89,7 @@ def path_sums(field: Array, fans: Sequence[Fan], keep: slice, threads: int = 1) 
     return sums[:, :, *inside]
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel
 def _best_paths(real: Array, imaginary: Array, starts: Array, plain: Array, phased: Array) -> None:
     # Unsigned indices spare the test for negative ones, which would stop vectorisation.
     power, cosine, sine = np.empty((3, STRIP), np.float32)

@@ -6,13 +6,13 @@ every vote as a spot then gives one peak a bubble, as high as the network is sur
 
 from itertools import product
 
-import numba
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from napari_ulm.data.grid import Array
+from napari_ulm.processing.compiled import kernel
 
 SIGMA = 1.25  # of a drawn spot, in pixels
 REACH = 4
@@ -68,7 +68,7 @@ def draw_spots(frame: Array, position: Array, height: Array, shape: tuple[int, .
     return drawn.reshape(shape)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel
 def _add_spots(drawn: Array, frame: Array, position: Array, mass: Array) -> None:
     bell = np.empty((3, 2 * REACH + 1), np.float32)
     low, count = np.empty(3, np.int64), np.empty(3, np.int64)

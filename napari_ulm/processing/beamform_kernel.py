@@ -9,11 +9,12 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from napari_ulm.data.grid import Array
+from napari_ulm.processing.compiled import inner, kernel
 
 BATCH = 32
 
 
-@numba.njit(inline="always", fastmath=True)
+@inner
 def turn(cycles: float) -> tuple[float, float]:
     """Return the cosine and sine of 2 pi `cycles` to 1e-5, in a form that vectorises."""
     f = np.float32
@@ -24,7 +25,7 @@ def turn(cycles: float) -> tuple[float, float]:
     return float(cosine * cosine - sine * sine), float(f(2) * sine * cosine)
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def _sum_aperture(typing: Any, iq: Any, rows: Any, weights: Any, sums: Any) -> Any:
     """Interpolate, rotate and add each element's frames, which start at `iq.flat[rows[e]]`.
 
@@ -68,7 +69,7 @@ def _sum_aperture(typing: Any, iq: Any, rows: Any, weights: Any, sums: Any) -> A
     return numba.void(iq, rows, weights, sums), generate
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel
 def sum_channels(
     iq: Array,
     elements: Array,

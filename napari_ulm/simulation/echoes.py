@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 
 from napari_ulm.data.grid import Array
 from napari_ulm.processing.beamform_kernel import turn
+from napari_ulm.processing.compiled import kernel
 from napari_ulm.processing.probe import Probe
 
 BANDWIDTH = 0.3  # of the echo at -6 dB, over the centre frequency
@@ -49,7 +49,7 @@ def echoes(points: Array, strength: Array, probe: Probe, skull: Skull, samples: 
     return np.asarray(signals[0] + 1j * signals[1])[:, TAPS:-TAPS]
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel
 def _add_echoes(
     sources: Array,
     elements: Array,

@@ -72,6 +72,32 @@ def test_nothing_is_made_of_nothing(shape):
     assert enhanced(np.zeros(shape)).read().max() < 0.1
 
 
+def test_an_uneven_background_is_no_source_of_bubbles():
+    hiss, (z, x) = noise((16, 64, 64), kind=complex), np.indices((64, 64))
+    sector, step, ramp = abs(x - 32) < 0.8 * z + 5, 1 + 3 * (z > 30), 10 ** (z / 40)
+    flash = 1 + 4 * (np.arange(16) == 8)[:, None, None]
+    for gain in (sector, step, ramp, flash):
+        assert len(ulm.localize(enhanced(hiss * gain))) <= 1
+        assert len(ulm.localize(enhanced(abs(hiss) * gain))) <= 1
+
+
+def test_decibels_and_thresholded_frames_are_understood():
+    frames, truth = scene((64, 64), 4, 15)
+    assert f1(20 * np.log10(abs(frames) / 20), truth) > 0.95
+    assert f1(abs(frames) * (abs(frames) > 4), truth) > 0.95
+
+
+def test_more_of_its_detections_link_in_a_real_kidney(real_data):
+    path = real_data / "rat_kidney/normal_rat_kidney_frame50.mat"
+    rec = ulm.open_recording(path, spacing=1.0, frame_rate=1.0, axes="zxt")
+    ours = ulm.localize(ulm.enhance_bubbles(rec))
+    classical = ulm.localize(rec, threshold=0.0).nlargest(len(ours), "score")
+    assert len(classical) == len(ours) > 2000
+    shares = [len(ulm.link(p, 1.0, max_speed=3, min_length=5)) / len(p) for p in (ours, classical)]
+    print(f"{len(ours)} detections; in tracks of 5 frames: {shares[0]:.3f} and {shares[1]:.3f}")
+    assert shares[0] > shares[1]
+
+
 def test_the_gain_does_not_matter():
     frames, _ = scene((33, 41), 4, 3, frames=10)
     usual = enhanced(frames).read()
