@@ -20,12 +20,14 @@ def label_path(rec: Recording) -> Path:
     """
     key = rec.identity[:16]
     candidates = sorted(rec.path.parent.glob(f"*{SUFFIX}")) if rec.path else []
-    if _pointer(rec).is_file():
-        candidates.insert(0, Path(_pointer(rec).read_text("utf-8")))
-    for path in candidates:
+    chosen = [Path(_pointer(rec).read_text("utf-8"))] if _pointer(rec).is_file() else []
+    for path in chosen + candidates:
         with suppress(UlmError), Annotations(path) as notes:
             if notes.subject.identity == rec.identity:
                 return path
+    if chosen:
+        # An empty file in its place would look like lost work.
+        raise UlmError(f"The label file {chosen[0]} has moved or cannot be read; choose it again.")
     name = rec.path.stem if rec.path else "recording"
     return next(_folder().glob(f"*-{key}{SUFFIX}"), _folder() / f"{name}-{key}{SUFFIX}")
 

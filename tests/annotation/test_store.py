@@ -81,6 +81,9 @@ def test_a_chosen_file_is_found_again(notes, rec):
     assert label_path(rec) != notes.path
     remember_path(rec, notes.path)
     assert label_path(rec) == notes.path
+    notes.path.unlink()
+    with pytest.raises(ulm.UlmError, match="has moved"):
+        label_path(rec)
 
 
 def test_a_long_recording_is_recognised_from_a_few_frames(tmp_path):

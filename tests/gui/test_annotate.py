@@ -11,7 +11,9 @@ from napari_ulm.annotation.regions import reviewed
 from napari_ulm.data.table import positions
 from napari_ulm.gui.items import Table
 from napari_ulm.gui.layers import show_item
+from napari_ulm.gui.sources import table_of
 from napari_ulm.io.maps import Map
+from napari_ulm.io.points import write_points
 from tests.annotation.scenes import blob_recording, line, noise_recording
 
 SHIFT, CONTROL = Qt.KeyboardModifier.ShiftModifier, Qt.KeyboardModifier.ControlModifier
@@ -66,6 +68,13 @@ def test_point_edits_reach_the_file_and_undo_jumps_back(ui, flat, tmp_path):
     ui.click_and_choose(dock.buttons["Export…"], tmp_path / "my labels.csv")
     exported = ulm.read_points(tmp_path / "my labels.csv")
     np.testing.assert_allclose(positions(exported), positions(notes.table()))
+
+    ui.click(dock.buttons["Copy to layer"])
+    assert len(table_of(dock.layer).rows) == len(exported)
+    write_points(line((38, 45), (0, 0), [5]), tmp_path / "more.csv")
+    ui.click_and_choose(dock.buttons["Import…"], tmp_path / "more.csv")
+    assert notes.table(5, 6)["origin"].iloc[-1] == "more.csv"
+    ui.select("labels")
 
     layer = dock.marks.layer
     layer.mode = "add"

@@ -13,7 +13,7 @@ from napari_ulm.gui.annotate.opening import Opening
 from napari_ulm.gui.annotate.painting import Painting
 from napari_ulm.gui.annotate.reviewing import Reviewing
 from napari_ulm.gui.annotate.session import Session
-from napari_ulm.gui.annotate.sharing import sharing_buttons
+from napari_ulm.gui.annotate.sharing import Sharing
 from napari_ulm.gui.annotate.stock_tools import StockTools
 from napari_ulm.gui.annotate.tally import Tally
 from napari_ulm.gui.annotate.tuning import Tuning
@@ -48,13 +48,13 @@ class AnnotateDock(Dock):
             self._buttons("Q", "Y", "N", "M"),
             self._buttons("S", "J", "G"),
             self.tally,
-            sharing_buttons(session),
         ):
             self.body.addWidget(widget)
         for title, widget in (
             ("Many at once", self.bulk),
             ("Masks", self.painting),
             ("Fine-tune the model", self.tuning),
+            ("Export and import", Sharing(session)),
             ("All keys", key_legend(list(self.keys.values()))),
             ("Snapping and following", session.settings),
         ):
