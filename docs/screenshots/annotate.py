@@ -8,8 +8,8 @@ def stage(ui, folder):
     filtered = ulm.highpass_filter(ulm.simulate_recording(seed=3, mixing=5).recording)
     enhanced = ulm.enhance_bubbles(filtered)
     enhanced = enhanced.replace(array=enhanced.read(), identity=enhanced)
-    show_item(ui.viewer, enhanced, "enhanced")
     show_item(ui.viewer, filtered, "filtered")
+    show_item(ui.viewer, enhanced, "enhanced")
     dock = ui.dock("Annotate")
     ui.click(dock.buttons["Seed"])
     for key in "qyyd":

@@ -70,7 +70,7 @@ class StockTools:
     def _add_and_remove(self, data: Array) -> None:
         """Rows have shifted, so they are known by their positions."""
         marks, session, notes = self._marks, self._session, self._session.notes
-        before, after = ([tuple(row) for row in rows] for rows in (marks.drawn, data))
+        before, after = ([tuple(np.ravel(row)) for row in rows] for rows in (marks.drawn, data))
         ids = {before[row]: id for row, id in marks.ids.items()}
         notes.reject([ids.pop(place) for place in Counter(before) - Counter(after) if place in ids])
         for place in Counter(after) - Counter(before):
