@@ -32,22 +32,22 @@ def test_a_scripted_reviewer_needs_a_tenth_of_the_actions(tmp_path):
 
 
 def test_a_scripted_review_teaches_the_model_an_unfamiliar_spread(tmp_path, capsys):
-    scene = ulm.simulate_recording(7, "linear", size=40, frames=40, bubbles=4, mixing=8)
+    scene = ulm.simulate_recording(7, "linear", size=48, frames=64, bubbles=6, mixing=8)
     write_recording(rec := with_echo(scene.recording), tmp_path / "scan.zarr")
     enhanced, later = (
         in_memory(ulm.enhance_bubbles(ulm.highpass_filter(rec))),
-        between(scene.truth, 28),
+        between(scene.truth, 48),
     )
     with Annotations(label_path(rec), rec, author="script") as notes:
         seed_from_output(notes, enhanced)
-        before = detection_counts(notes.table(28), later, rec.grid)
-        Reviewer(notes, enhanced, scene.truth).perfect(24)
-        work = notes.table(0, 24)
-        words = ["train", "labels", tmp_path / "scan.zarr", tmp_path / "new", "--steps", 40]
+        before = detection_counts(notes.table(48), later, rec.grid)
+        Reviewer(notes, enhanced, scene.truth).perfect(44)
+        work = notes.table(0, 44)
+        words = ["train", "labels", tmp_path / "scan.zarr", tmp_path / "new", "--steps", 100]
         assert main([*map(str, words), "--seed-again"]) == 0
-        pd.testing.assert_frame_equal(notes.table(0, 24), work)
-        assert set(notes.table(28)["origin"]) == {"new/model.safetensors"}
-        assert detection_counts(notes.table(28), later, rec.grid).f1 > before.f1
+        pd.testing.assert_frame_equal(notes.table(0, 44), work)
+        assert set(notes.table(48)["origin"]) == {"new/model.safetensors"}
+        assert detection_counts(notes.table(48), later, rec.grid).f1 > before.f1
     first, second = (float(x.split("F1 ")[1][:5]) for x in capsys.readouterr().out.splitlines()[:2])
     assert second > first
 
