@@ -39,7 +39,7 @@ class Database:
 
     def __init__(self, path: Path, *, create: bool, patience: float) -> None:
         self.path = path
-        self._lock = threading.RLock()
+        self._lock, self._closed = threading.RLock(), False
         with self._explained():
             self._connection = sqlite3.connect(
                 path,
@@ -96,6 +96,7 @@ class Database:
     def close(self) -> None:
         with self._lock:
             self._connection.close()
+            self._closed = True
 
     def _check_format(self) -> None:
         if self.value("PRAGMA application_id") != schema.APPLICATION_ID:
@@ -110,6 +111,8 @@ class Database:
                 yield
             except sqlite3.Error as error:
                 cause = _CAUSES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
+                if self._closed:
+                    cause = "has been closed; open it again."
                 if cause is None:
                     raise
                 raise UlmError(f"{self.path.name} {cause}") from error

@@ -11,6 +11,7 @@ from napari_ulm.cli.opening import (
     recording_options,
     table_options,
 )
+from napari_ulm.cli.outputs import add_overwrite_flag, require_new
 from napari_ulm.data.errors import UlmError
 from napari_ulm.io.failures import existing, require_not_input
 from napari_ulm.io.kinds import contents
@@ -24,7 +25,7 @@ def define(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "target", type=Path, help=".zarr or .tif for images; .csv, .mat or .geff for tables"
     )
-    parser.add_argument("--overwrite", action="store_true", help="Replace the target if it exists")
+    add_overwrite_flag(parser)
     add_recording_flags(parser)
     add_table_flags(parser, beside_recording=True)
 
@@ -32,8 +33,7 @@ def define(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     source, target = existing(args.source), args.target.expanduser()
     require_not_input(target, source)
-    if target.exists() and not args.overwrite:
-        raise UlmError(f"{target} exists; choose another name, or add --overwrite.")
+    require_new(args, target)
     if target.suffix.lower() in WRITTEN_SUFFIXES:
         table = read_points(source, **table_options(args))
         write_points(table, target)

@@ -7,9 +7,10 @@ from napari_ulm.cli.bar import progress_bar
 from napari_ulm.cli.filtering import add_filter_flags, filtered_recording
 from napari_ulm.cli.flags import add_flags, given
 from napari_ulm.cli.opening import add_recording_flags
+from napari_ulm.cli.outputs import add_overwrite_flag, require_new
 from napari_ulm.data.errors import UlmError
 from napari_ulm.io.failures import require_not_input
-from napari_ulm.io.points import write_points
+from napari_ulm.io.points import table_suffix, write_points
 from napari_ulm.io.store import ResultStore
 from napari_ulm.networks.enhance import enhance_bubbles
 from napari_ulm.processing.localize import localize
@@ -19,7 +20,7 @@ def define(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("recording", type=Path, help="a 2D+t or 3D+t recording")
     parser.add_argument("output", type=Path, help="a .zarr store; run again to resume")
     parser.add_argument("--points", type=Path, help="also write the bubbles to this table")
-    parser.add_argument("--overwrite", action="store_true", help="replace another result")
+    add_overwrite_flag(parser)
     add_flags(parser, enhance_bubbles)
     add_filter_flags(parser)
     add_recording_flags(parser)
@@ -31,6 +32,8 @@ def run(args: argparse.Namespace) -> None:
     rec = filtered_recording(args)
     if args.points:
         require_not_input(args.points.absolute(), rec.path)
+        require_new(args, args.points)
+        table_suffix(args.points)
     enhanced = enhance_bubbles(rec, **given(args, enhance_bubbles))
     store = ResultStore(args.output, enhanced, args.overwrite)
     with progress_bar("Enhancing") as progress:

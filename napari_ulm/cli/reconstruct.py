@@ -8,6 +8,7 @@ from typing import Annotated
 from napari_ulm.cli.bar import progress_bar
 from napari_ulm.cli.flags import add_flags, given
 from napari_ulm.cli.opening import add_table_flags, table_options
+from napari_ulm.cli.outputs import add_overwrite_flag, require_new
 from napari_ulm.data.errors import UlmError
 from napari_ulm.data.grid import Grid
 from napari_ulm.data.provenance import step
@@ -39,12 +40,14 @@ def define(parser: argparse.ArgumentParser) -> None:
     add_flags(parser, Options)
     add_flags(parser, project_tracks)
     add_table_flags(parser)
+    add_overwrite_flag(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     options, slab = Options(**given(args, Options)), given(args, project_tracks)
     if options.like and args.output.resolve() == options.like.resolve():
         raise UlmError(f"{args.output} is an input; write the map under another name.")
+    require_new(args, args.output, options.report)
     if options.report:
         check_report_path(options.report)
     tracks = read_points(args.tracks, **table_options(args))

@@ -78,7 +78,7 @@ class Grid:
 def _per_axis(name: str, value: ArrayLike, ndim: int) -> tuple[float, ...]:
     axes = ", ".join(SPACE_AXES[ndim])
     try:
-        values = np.broadcast_to(np.asarray(value, float), ndim)
+        values = np.broadcast_to(np.asarray(value, float).ravel(), ndim)
     except (TypeError, ValueError):
         values = np.array([np.nan])
     if not np.isfinite(values).all():

@@ -19,6 +19,14 @@ from napari_ulm.data.provenance import History
 CHUNK_VOXELS = 2**23
 
 
+def check_frame_rate(frame_rate: Any) -> float:
+    """Return the rate in Hz, also from the 1 x 1 array that MATLAB files give; or refuse it."""
+    rate = np.ravel(frame_rate)
+    if rate.size != 1 or rate.dtype.kind not in "iuf" or not 0 < rate[0] < math.inf:
+        raise UlmError(f"The frame rate must be a number above 0 Hz, not {frame_rate}.")
+    return float(rate[0])
+
+
 class Recording:
     """Frames (t, z, x) or (t, z, y, x), real or complex; spacing and origin in mm, rate in Hz.
 
@@ -40,6 +48,7 @@ class Recording:
         history: History = (),
         identity: "str | Recording | None" = None,
     ) -> None:
+        array = array if hasattr(array, "shape") else np.asarray(array)
         shape = tuple(array.shape)
         if len(shape) not in (3, 4):
             raise UlmError(f"A recording has axes (t, z, x) or (t, z, y, x), not shape {shape}.")
@@ -47,16 +56,14 @@ class Recording:
             raise UlmError(f"The recording is empty: its shape is {shape}.")
         if np.dtype(array.dtype).kind not in "buifc":
             raise UlmError(f"A recording holds real or complex numbers, not {array.dtype}.")
-        if frame_rate is None or not 0 < frame_rate < math.inf:
-            raise UlmError(f"The frame rate must be a number above 0 Hz, not {frame_rate}.")
-        if coherence is not None and tuple(coherence.shape) != shape:
-            raise UlmError(f"The coherence has shape {coherence.shape}, but the frames {shape}.")
+        if coherence is not None and (found := getattr(coherence, "shape", "none")) != shape:
+            raise UlmError(f"The coherence has shape {found}, but the frames {shape}.")
         self.source = array
         self.coherence_source = coherence
         self.shape = shape
         self.dtype = np.dtype(array.dtype)
         self.grid = Grid(shape[1:], spacing, origin)
-        self.frame_rate = float(frame_rate)
+        self.frame_rate = check_frame_rate(frame_rate)
         self.breaks = tuple(sorted({int(b) for b in breaks if 0 < b < shape[0]}))
         self.path = path
         self.history = history

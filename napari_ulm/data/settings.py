@@ -20,9 +20,12 @@ from typing import (
     get_type_hints,
 )
 
+import numpy as np
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from napari_ulm.data.errors import UlmError
+from napari_ulm.data.grid import Grid
+from napari_ulm.data.recording import Recording
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -69,12 +72,16 @@ class Parameter:
         """Return `value`, which may be text, as this parameter's type and within its limits."""
         if value is None and self.optional:
             return None
+        if isinstance(value, np.ndarray | np.generic):
+            value = value.squeeze().tolist()
         if get_origin(self.kind) is tuple and isinstance(value, int | float | str):
             value = (value,)
         try:
             return self._adapter.validate_python(value)
         except ValidationError as error:
             reason = error.errors()[0]["msg"].replace("Input should", "it should")
+            if error.errors()[0]["type"] in ("missing", "too_long"):
+                reason = f"it needs {len(get_args(self.kind))} values"
             raise UlmError(f"{self.name} cannot be {value!r}: {reason}.") from None
 
 
@@ -104,6 +111,12 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
         for name, parameter in parameters(function).items():
             if name in bound.arguments:
                 bound.arguments[name] = parameter.parse(bound.arguments[name])
+        for name, value in bound.arguments.items():
+            wanted = signature.parameters[name].annotation
+            if wanted in (Recording, Grid) and not isinstance(value, wanted):
+                raise UlmError(
+                    f"{name} must be a ulm.{wanted.__name__}, not {type(value).__name__}."
+                )
         return function(*bound.args, **bound.kwargs)
 
     return call

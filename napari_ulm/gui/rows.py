@@ -48,12 +48,23 @@ class RowWindow:
             low, high = np.searchsorted(self._frames, [first - tail, last + 1])
             self._span, rows = (first, last), np.union1d(self._order[low:high], self._corners)
         table = self._table.iloc[rows]
-        data = np.column_stack([table["frame"], self._grid.to_index(positions(table))])
+        data = self._coordinates(table)
         if self._kind == "tracks":
             return {"data": np.column_stack([self._track_ids(table), data])}
         if self._colours is None or not len(rows):
             return {"data": data}
         return {"data": data, "border_color": self._colours[rows]}
+
+    def everything(self, layer: Any) -> tuple[Array, dict[str, Any], Kind]:
+        """Stand in for the layer's `as_layer_data_tuple`, so that any writer saves every row."""
+        data = self._coordinates(self._table)
+        if self._kind == "tracks":
+            data = np.column_stack([self._table["track"] - self._table["track"].min(), data])
+        kept = ("name", "scale", "translate", "units", "axis_labels", "metadata")
+        return data, {name: getattr(layer, name) for name in kept}, self._kind
+
+    def _coordinates(self, table: pd.DataFrame) -> Array:
+        return np.column_stack([table["frame"], self._grid.to_index(positions(table))])
 
     def _track_ids(self, table: pd.DataFrame) -> Array:
         ids = table["track"].to_numpy()

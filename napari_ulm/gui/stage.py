@@ -5,6 +5,8 @@ together. Selecting a layer of one kind hides those of the other until one of th
 """
 
 from collections.abc import Sequence
+from copy import copy
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -83,6 +85,10 @@ class Stage:
         """Turn the viewer to a layer that is new, or has just been given ULM axes."""
         if DISPLAY in layer.metadata and QCoreApplication.instance() is not None:
             layer.metadata[DISPLAY].hurried = self.stepping
+        if WINDOW in layer.metadata:
+            # A duplicated layer must not share its window with the original.
+            layer.metadata[WINDOW] = copy(layer.metadata[WINDOW])
+            layer.as_layer_data_tuple = partial(_all_rows, layer)
         if (ndim := space_ndim(layer)) is not None:
             self._viewer.canvas.overlays.scale_bar.visible = True
             self._focus(ndim, turn=ndim != self._ndim or len(self._shown()) == 1)
@@ -215,6 +221,11 @@ class Stage:
         if self._late():
             self._viewer.status, self._waiting = "Computing this frame…", True
             QTimer.singleShot(30, self._catch_up)
+
+
+def _all_rows(layer: Any) -> Any:
+    window = layer.metadata[WINDOW]
+    return type(layer).as_layer_data_tuple(layer) if window.whole else window.everything(layer)
 
 
 def _axis_labels(ndim: int, count: int) -> tuple[str, ...]:

@@ -42,7 +42,10 @@ def existing(path: str | Path) -> Path:
 
 
 def require_not_input(target: Path, source: Path | None) -> None:
-    if source is not None and source.resolve().is_relative_to(target.resolve()):
+    if source is None:
+        return
+    within_store = source.suffix == ".zarr" and target.resolve().is_relative_to(source.resolve())
+    if within_store or source.resolve().is_relative_to(target.resolve()):
         raise UlmError(
             f"{target.name} is the input, which is never written to; choose another name."
         )

@@ -89,6 +89,12 @@ def interpret(
     spacing = convert.stated_spacing(stored, roles) if spacing is None else spacing
     _require_answers(path, stored, roles, columns or {}, spacing, frame_rate)
     space = [axis for axis in SPACE if axis in roles]
+    if (
+        len(space) == 2
+        and np.size(spacing or 0) == 3
+        and "y" in suggest(replace(stored, table=stored.table[:0]), {})
+    ):
+        spacing = tuple(np.ravel(spacing or 0)[::2])  # The file's y was constant, and is dropped.
     if origin is None:
         origin = tuple(stored.origin.get(axis, 0.0) for axis in space)
     grid = Grid([1] * len(space), spacing or 0.0, origin)
@@ -125,7 +131,7 @@ def interpret(
 def write_points(table: pd.DataFrame, path: str | Path) -> None:
     """Write CSV (.csv), MATLAB (.mat) or GEFF (.geff), with units, further columns and `attrs`."""
     path = Path(path).expanduser()
-    suffix = path.suffix.lower()
+    suffix = table_suffix(path)
     if suffix == ".csv":
         with appending_points(path) as append:
             append(table)
@@ -133,14 +139,19 @@ def write_points(table: pd.DataFrame, path: str | Path) -> None:
         from napari_ulm.io.tables.matlab import write
 
         write(path, *_to_store(table))
-    elif suffix == ".geff":
+    else:
         from napari_ulm.io.geff import write_geff
 
         write_geff(table, path)
-    else:
+
+
+def table_suffix(path: Path) -> str:
+    """Return the suffix of a table to be written, or refuse the name."""
+    if path.suffix.lower() not in WRITTEN_SUFFIXES:
         raise UlmError(
             f"Points cannot be written as {path.name}; end the name in .csv, .mat or .geff."
         )
+    return path.suffix.lower()
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Vessel maps from tracks. Importing this loads no torch."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -10,10 +11,11 @@ import pandas as pd
 from napari_ulm.data.errors import UlmError
 from napari_ulm.data.grid import Array, Grid
 from napari_ulm.data.progress import Progress, quiet
+from napari_ulm.data.recording import check_frame_rate
 from napari_ulm.data.settings import checked
 from napari_ulm.data.table import check_points, positions
 from napari_ulm.networks.vessel_settings import Model
-from napari_ulm.processing.raster import check_frame_rate, sorted_points
+from napari_ulm.processing.raster import sorted_points
 
 
 @checked
@@ -56,12 +58,15 @@ def check_tracks(tracks: pd.DataFrame, grid: Grid, frame_rate: float) -> None:
             "a projection or a slab first (project_tracks, or --project or --slab)."
         )
     at = positions(tracks)
-    if not grid.contains(at).any():
+    if (inside := grid.contains(at).mean()) < 0.5:
         low, high = grid.to_mm([[0, 0], np.array(grid.shape) - 1])
-        raise UlmError(
-            f"The tracks ({_extent(at.min(0), at.max(0))}) lie outside the grid "
-            f"({_extent(low, high)}); check their units and which column is depth."
+        message = (
+            f"{'Most of the' if inside else 'The'} tracks ({_extent(at.min(0), at.max(0))}) lie outside "
+            f"the grid ({_extent(low, high)}); check their units and which column is depth."
         )
+        if not inside:
+            raise UlmError(message)
+        warnings.warn(message, stacklevel=4)  # Not an error: the grid may be a chosen close-up.
 
 
 def _extent(low: Array, high: Array) -> str:

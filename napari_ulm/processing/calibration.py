@@ -73,6 +73,7 @@ def _try(bright: Array, width: Array, smoothing: float, most_skew: float) -> _Tr
     top = float(smoothed.max() - baseline.min())
     # Without noise, what is left to reject is rounding and faint ripples.
     floor = 0.02 * top if spread.max() < 0.002 * top else 0
+    floor = max(floor, _speck_height(bright) * (1 if smoothing == FULL else 1.6))
     noise = np.array([baseline, baseline + np.maximum(margin, floor + 1e-5 * np.abs(baseline))])
     detector = Detector(width, smoothing, noise)
     return _Trial(detector, smoothed, detector.peaks(bright))
@@ -87,9 +88,8 @@ def _noise(smoothed: Array, reach: int) -> tuple[Array, Array]:
     count, depth = smoothed.shape[:2]
     rows = smoothed.reshape(count, depth, -1)
     rows = rows[:, :, :: count * rows.shape[2] // (2 * SAMPLES) | 1]
-    if 0.25 * rows.size < np.count_nonzero(rows) < rows.size:
-        # Zeros around a sector are no measure of its noise; in a thresholded clip they are.
-        rows = np.where(rows.any(axis=0), rows, np.float32(np.inf))
+    if (outside := _outside(rows)).any():
+        rows = np.where(outside, np.float32(np.inf), rows)
     rows = np.sort(rows.swapaxes(0, 1).reshape(depth, -1))
     rows = rows[:, :: max(rows.shape[1] // 128, 1)].astype(float)
     rows = rows[measured := np.isfinite(rows[:, 0])]
@@ -107,6 +107,33 @@ def _noise(smoothed: Array, reach: int) -> tuple[Array, Array]:
     both = np.sort(sliding_window_view(both, 2 * reach + 1, axis=1))[..., reach]
     baseline, spread = (np.interp(np.arange(depth), np.flatnonzero(measured), v) for v in both)
     return baseline, spread
+
+
+def _outside(frames: Array) -> Array:
+    """Return the pixels around a sector. They are no measure of its noise, whatever their level.
+
+    The black of a thresholded clip is, and there the other pixels are often black too.
+    """
+    still = (frames == frames[0]).all(axis=0)
+    if len(frames) > 1 and 0 < still.sum() < still.size:
+        level = np.median(frames[0][still])
+        if (frames[:, ~still] == level).any(axis=0).mean() < 0.1:
+            return np.asarray(still & (frames[0] == level))
+    mostly_lit = np.count_nonzero(frames) > 0.25 * frames.size
+    return np.asarray(~frames.any(axis=0) & mostly_lit)
+
+
+def _speck_height(bright: Array) -> float:
+    """Return how high single pixels of noise stand out of a picture that is cut off at black."""
+    black = bright.min()
+    lit = bright > black
+    if np.count_nonzero(lit) > lit.size / 3:
+        return 0.0
+    inner = lit[:, 1:-1, :, 1:-1]
+    beside = lit[:, :-2, :, 1:-1] | lit[:, 2:, :, 1:-1] | lit[:, 1:-1, :, :-2] | lit[:, 1:-1, :, 2:]
+    specks = bright[:, 1:-1, :, 1:-1][inner & ~beside]
+    common = len(specks) > max(0.15 * np.count_nonzero(inner), 0.002 * inner.size)
+    return float(np.quantile(specks, 0.99) - black) if common else 0.0
 
 
 def _width(trial: _Trial) -> Array:

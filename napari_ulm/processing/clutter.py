@@ -119,15 +119,24 @@ def _highpass(rec: Recording, window: int, start: int, stop: int) -> Array:
         offset = (centre - centre.clip(begin, end - size)).astype(np.float32)
         for rows, held in ((offset < 0, frames[:size]), (offset > 0, frames[-size:])):
             if rows.any():
-                part[rows] -= offset[rows, None] * _slope(held)
+                part[rows] -= offset[rows, None] * _drift(held)
         t = until
     return out.reshape(-1, *rec.grid.shape)
 
 
-def _slope(frames: Array) -> Array:
-    """Return the change a frame of the straight line that fits each pixel best."""
-    time = np.arange(len(frames), dtype=np.float32) - np.float32((len(frames) - 1) / 2)
-    return np.asarray(time / (time @ time) @ (frames - frames[0]))
+def _drift(frames: Array) -> Array:
+    """Return each pixel's change a frame along its best straight line, if many follow one.
+
+    Otherwise there is no tissue to drift, and taking lines off would only add ghosts of bubbles.
+    """
+    time = np.arange(len(frames)) - (len(frames) - 1) / 2
+    slope = (time / (time @ time)).astype(np.float32) @ (frames - frames[0])
+    some = slice(None, None, len(slope) // 4096 | 1)
+    variance = frames[:, some].var(axis=0, dtype=float)
+    explained = np.square(slope[some], dtype=float) * time.var()
+    # A tenth of the pixels of pure noise pass this.
+    following = explained > 2.7 / (len(frames) - 1) * variance
+    return np.asarray(slope * (following.sum() > 0.2 * np.count_nonzero(variance)))
 
 
 def _svd_block(rec: Recording, remove: int | None, block: int, spans: list[Span], i: int) -> Array:

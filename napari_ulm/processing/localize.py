@@ -59,7 +59,7 @@ def localize(
             if max(begin, start) >= min(end, stop):
                 continue
             progress(max(begin - start, 0) / (stop - start))
-            signal, detector = _prepare(rec, (begin + end) // 2, threshold, sensitivity, pixels)
+            signal, detector = _prepare(rec, (begin, end), threshold, sensitivity, pixels)
             size = min(rec.chunk_frames, STRETCH // 2)
             for t in range(max(begin, start), min(end, stop), size):
                 progress((t - start) / (stop - start))
@@ -91,18 +91,20 @@ def is_enhanced(rec: Recording) -> bool:
 
 
 def _prepare(
-    rec: Recording, frame: int, threshold: float | None, sensitivity: float, width: Array | None
+    rec: Recording,
+    stretch: tuple[int, int],
+    threshold: float | None,
+    sensitivity: float,
+    width: Array | None,
 ) -> tuple[Signal, Detector]:
-    """Return how to read the frames around `frame`, and their detector."""
+    """Return how to read the frames of `stretch`, and their detector."""
     depth = rec.grid.shape[0]
     if is_enhanced(rec):
         cut = NETWORK_CUT / sensitivity if threshold is None else threshold
         width = np.full(3, calibration.USUAL_WIDTH) if width is None else width
         noise = np.repeat([[0], [cut]], depth, axis=1)
         return "positive", Detector(width, 0, noise, side_lobes=False)
-    count = min(calibration.SAMPLES * depth // rec.grid.size + 1, 32)
-    first = max(min(frame - count // 2, len(rec) - count), 0)
-    sample = rec.read(first, min(first + count, len(rec)))
+    sample = _sample(rec, stretch)
     signal = calibration.kind_of_signal(sample)
     detector = calibration.calibrate(sample, signal, width)
     baseline, level = detector.noise
@@ -111,6 +113,20 @@ def _prepare(
     else:
         noise = np.array([np.minimum(baseline, threshold), np.full(depth, threshold)])
     return signal, replace(detector, noise=noise, raw_gate=threshold is not None)
+
+
+def _sample(rec: Recording, stretch: tuple[int, int]) -> Array:
+    """Return a few frames from the middle of `stretch`, or the nearest ones that are not blank."""
+    count = min(calibration.SAMPLES * rec.grid.shape[0] // rec.grid.size + 1, 32)
+    middle = max(min(sum(stretch) // 2 - count // 2, len(rec) - count), 0)
+    steps = range((stretch[0] - middle) // count, -((middle - stretch[1]) // count))
+    kept: list[Array] = []
+    for first in sorted((middle + count * n for n in steps), key=lambda t: abs(t - middle)):
+        frames = rec.read(max(first, 0), min(first + count, len(rec)))
+        kept += [frame for frame in frames if (frame != frame.flat[0]).any()]
+        if len(kept) >= count:
+            break
+    return np.stack(kept[:count]) if kept else frames
 
 
 def _find(

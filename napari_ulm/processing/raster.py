@@ -1,6 +1,5 @@
 """Tracks drawn as lines on a 2D or 3D grid: the sums that every map is made of."""
 
-import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,6 +8,7 @@ import pandas as pd
 
 from napari_ulm.data.errors import UlmError
 from napari_ulm.data.grid import Array, Grid
+from napari_ulm.data.recording import check_frame_rate
 from napari_ulm.data.table import check_points, positions, space_axes
 
 
@@ -138,9 +138,3 @@ def draw_steps(steps: Steps, values: Array, grid: Grid, out: Array | None = None
         np.zeros(grid.size, np.int32),
     )
     return out
-
-
-def check_frame_rate(frame_rate: float) -> None:
-    """Refuse a frame rate that cannot be one."""
-    if frame_rate is None or not 0 < frame_rate < math.inf:
-        raise UlmError(f"The frame rate must be a number above 0 Hz, not {frame_rate}.")

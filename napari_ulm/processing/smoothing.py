@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from napari_ulm.data.provenance import step
+from napari_ulm.data.recording import check_frame_rate
 from napari_ulm.data.settings import Setting, checked
 from napari_ulm.data.table import check_points, record_step, space_axes
-from napari_ulm.processing.raster import check_frame_rate, track_order
+from napari_ulm.processing.raster import track_order
 from napari_ulm.processing.threads import in_threads
 
 
@@ -18,7 +19,13 @@ def smooth_tracks(
     tracks: pd.DataFrame,
     frame_rate: float,
     window: Annotated[
-        int, Setting("Points that each local line is fitted to; 2 leaves them as found", ge=2)
+        int,
+        Setting(
+            "Points that each local line is fitted to; 2 leaves them as found",
+            "points",
+            ge=2,
+            label="Smoothing",
+        ),
     ] = 5,
 ) -> pd.DataFrame:
     """Return the tracks smoothed, with velocities `vz`, [`vy`,] `vx` in mm/s (NaN for one point).

@@ -93,3 +93,11 @@ def test_a_refined_grid_covers_the_same_field():
 def test_an_absurd_grid_is_refused():
     with pytest.raises(ulm.UlmError, match="over the limit"):
         ulm.Grid.around(np.array([[0, 0], [9e3, 9e3]]), 0.001)
+
+
+def test_values_as_matlab_files_give_them_are_taken():
+    rec = ulm.Recording(list(FRAMES), np.array([[0.1, 0.2]]), np.array([[500]], np.uint16))
+    assert (rec.shape, rec.spacing, rec.frame_rate) == (FRAMES.shape, (0.1, 0.2), 500)
+    assert ulm.highpass_filter(rec, window=np.array([[5]])).history[-1]["window"] == 5
+    with pytest.raises(ulm.UlmError, match=r"must be a ulm\.Recording"):
+        ulm.svd_filter(FRAMES)

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from napari.components import ViewerModel
 
@@ -95,7 +96,7 @@ def test_a_step_through_a_filtered_acquisition_reads_only_its_window():
 
 
 @pytest.mark.parametrize("linked", [False, True])
-def test_a_long_table_shows_every_row_of_the_frame_and_keeps_the_rest(linked):
+def test_a_long_table_shows_every_row_of_the_frame_and_keeps_the_rest(linked, tmp_path):
     n, viewer = 90_000, ViewerModel()
     columns = {"track": np.arange(n) % 30} if linked else {}
     rows = make_points(np.arange(n) // 30, np.random.default_rng(0).random((n, 2)), **columns)
@@ -109,6 +110,9 @@ def test_a_long_table_shows_every_row_of_the_frame_and_keeps_the_rest(linked):
         assert len(data) < n / 4
         assert viewer.dims.nsteps[0] == 3000
     assert len(table_of(layer).rows) == n
+    for plugin in ("napari-ulm",) if linked else ("napari-ulm", "napari"):
+        layer.save(str(tmp_path / f"{plugin}.csv"), plugin=plugin)
+        assert len(pd.read_csv(tmp_path / f"{plugin}.csv")) == n
 
 
 def test_another_plugins_layers_are_read_in_their_own_units():

@@ -29,16 +29,13 @@ def relative_error(found, exact):
 
 @given(st.integers(2, 12), st.integers(0, 29), st.integers(1, 30), st.sets(st.integers(1, 29)))
 def test_highpass_is_the_frame_less_its_nearest_frames_in_any_range(window, start, count, breaks):
-    frames = noise((30, 3, 2, 4), kind=complex)
+    frames = noise((30, 8, 6, 7), kind=complex)
     source = rec(frames, breaks=sorted(breaks)[:3])
     exact = np.empty_like(frames)
     for begin, end in source.runs():
         for t in range(begin, end):
             nearest = sorted(range(begin, end), key=lambda f, t=t: (abs(f - t), f))[:window]
             exact[t] = frames[t] - frames[nearest].mean(axis=0)
-            if off_centre := t - min(nearest) - len(nearest) // 2:
-                slope = np.polyfit(nearest, frames[nearest].reshape(len(nearest), -1), 1)[0]
-                exact[t] -= off_centre * slope.reshape(frames.shape[1:])
     found = ulm.highpass_filter(source, window).read(start, start + count)
     np.testing.assert_allclose(found, exact[start : start + count], atol=1e-5)
 

@@ -172,3 +172,31 @@ def test_real_kidney_clip_has_a_point_in_its_bright_spots_and_none_between(real_
     hit = spots[tuple(positions(found).round().astype(int).T)]
     assert (hit > 0).mean() > 0.97
     assert np.isin(np.unique(spots[frame > 0.3]), hit).mean() > 0.95
+
+
+SPECKLE = noise((60, 78, 118), kind=complex) / 2**0.5
+DECIBELS = 20 * np.log10(np.abs(SPECKLE))
+FRAME, DEPTH, LATERAL = np.indices(SPECKLE.shape, sparse=True)
+SECTOR = np.abs(LATERAL - 59) < 0.7 * DEPTH
+
+
+@pytest.mark.parametrize(
+    "frames",
+    [
+        pytest.param(SPECKLE * (np.abs(FRAME - 30) > 2), id="five blank frames"),
+        pytest.param(SPECKLE * (FRAME < 20), id="padded with zeros"),
+        pytest.param(SPECKLE * (LATERAL < 20), id="a narrow field"),
+        pytest.param(np.where(SECTOR, 16 + 30 * np.abs(SPECKLE), 16), id="a grey surround"),
+        pytest.param(np.where(SECTOR, DECIBELS, -60), id="a surround at the floor"),
+        pytest.param(((DECIBELS - 5) * 6).clip(0).astype("u1"), id="cut off at black"),
+    ],
+)
+def test_blank_parts_do_not_pass_for_a_low_noise(frames):
+    assert len(ulm.localize(rec(frames))) < 30
+
+
+def test_bubbles_are_found_among_the_specks_of_a_picture_cut_off_at_black():
+    paths = apart((78, 118), 4, frames=60)
+    level = 20 * np.log10(np.abs(SPECKLE + 10 * render(paths, (78, 118), 4)))
+    found = ulm.localize(rec(((level - 5) * 6).clip(0).astype("u1")))
+    assert score(found, as_table(paths))[0].f1 > 0.98

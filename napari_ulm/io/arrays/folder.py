@@ -14,7 +14,7 @@ from napari_ulm.io.arrays.find import format_of, inspect_file
 from napari_ulm.io.arrays.stored import Block, Stored
 from napari_ulm.io.failures import OtherKind, existing
 
-_NUMBER = re.compile(r"\d+")
+_NUMBER, _LAST_NUMBER = re.compile(r"\d+"), re.compile(r"\d+(?=\D*$)")
 
 
 class MissingBlock(UlmError):
@@ -29,7 +29,20 @@ def numbered_series(folder: Path) -> dict[str, list[Path]]:
     for path in natsorted(folder.iterdir(), key=lambda path: path.name):
         if not path.name.startswith(".") and format_of(path):
             series[_NUMBER.sub("#", path.stem) + path.suffix].append(path)
-    return {pattern: paths for pattern, paths in series.items() if len(paths) > 1} or dict(series)
+    parted = {p: part for key, paths in series.items() for p, part in _restarts(key, paths).items()}
+    return {pattern: paths for pattern, paths in parted.items() if len(paths) > 1} or parted
+
+
+def _restarts(pattern: str, paths: list[Path]) -> dict[str, list[Path]]:
+    """Part rat1_b1, rat1_b2, rat2_b1, rat2_b2 in two: a count that starts again is a new series."""
+    parts = defaultdict(list)
+    for path in paths:
+        parts[_LAST_NUMBER.sub("#", path.stem) + path.suffix].append(path)
+    counts = [
+        [int(n) for p in part for n in _LAST_NUMBER.findall(p.stem)] for part in parts.values()
+    ]
+    restarted = len(parts) > 1 and all(count[:2] in ([0, 1], [1, 2]) for count in counts)
+    return dict(parts) if restarted else {pattern: paths}
 
 
 def inspect_folder(folder: Path) -> dict[str, Stored]:

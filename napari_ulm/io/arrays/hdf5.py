@@ -67,6 +67,13 @@ def _read(path: Path, name: str, key: Key) -> Array:
         return as_numbers(file[name][key])
 
 
+def _reversed(block: Block, axis: int, key: Key) -> Array:
+    """Read a block whose coordinates fall along `axis` as if they rose."""
+    wanted = range(block.shape[axis])[::-1][key[axis]][::-1]
+    mirrored = slice(wanted.start, wanted.stop, wanted.step)
+    return np.flip(block.read((*key[:axis], mirrored, *key[axis + 1 :])), axis)
+
+
 def _ultratrace(path: Path, group: Any, numbers: list[str], rate: float | None) -> Stored:
     blocks = [
         replace(dataset_block(path, group[n][_IMAGE]), label=f"{path.name}, acquisition {n}")
@@ -83,4 +90,7 @@ def _ultratrace(path: Path, group: Any, numbers: list[str], rate: float | None) 
             step = float(np.ptp(coordinates)) / (pixels - 1)
             unit = mm_per_unit_of_pixel(step)
             spacing[axis], origin[axis] = step * unit, float(coordinates.min()) * unit
+            if coordinates.flat[0] > coordinates.flat[-1]:
+                index = len(shape) - len(axes) + axes.index(axis)
+                blocks = [replace(b, read=partial(_reversed, b, index)) for b in blocks]
     return Stored(tuple(blocks), axes, spacing, origin, rate)

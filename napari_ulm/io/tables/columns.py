@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from itertools import permutations
 
 from napari_ulm.data.errors import UlmError
 from napari_ulm.io.tables.stored import StoredTable
@@ -45,15 +46,22 @@ def suggest(stored: StoredTable, given: Mapping[str, str | None]) -> dict[str, s
     roles = {role: _find(str(name), names) for role, name in given.items() if name is not None}
     if len(set(roles.values())) < len(roles):
         raise UlmError("One column is given two roles; choose a different column for each.")
+    usual = stored.columns or _by_name(names, ())
+    # A column that is given another axis takes its velocity along.
+    for axis, other in permutations(SPACE, 2):
+        moved = axis in roles and roles[axis] == usual.get(other)
+        if moved and f"v{other}" in usual and usual[f"v{other}"] not in roles.values():
+            roles.setdefault(f"v{axis}", usual[f"v{other}"])
     for role, name in (stored.columns or _by_name(names, roles.values())).items():
-        if role not in given and name not in roles.values():
+        if role not in given and role not in roles and name not in roles.values():
             roles[role] = name
     if "time" in given and "frame" not in given:
         roles.pop("frame", None)
     if "frame" in roles:
         roles.pop("time", None)
     # Toolboxes that save three coordinates leave the elevation of a 2D scan constant.
-    if "y" in roles and "y" not in given and not stored.notes and len(table) > 1:
+    ours = stored.notes or is_own_layout(name.removesuffix("_mm") for name in names)
+    if "y" in roles and "y" not in given and not ours and len(table) > 1:
         elevation = table[roles["y"]].to_numpy()
         if (elevation == elevation[0]).all():
             del roles["y"]

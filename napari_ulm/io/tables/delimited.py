@@ -33,10 +33,17 @@ def read(path: Path) -> StoredTable:
     layout = find_layout([line.decode() for line in lines])
     if layout is None:
         raise OtherKind(f"{path.name} is not a table of points: it needs three columns or more.")
+    other = b"." if layout.decimal == "," else b","
+    sampled = sum(map(len, lines))
+    if other.decode() != layout.delimiter and (later := data.find(other, sampled)) > 0:
+        # The first rows may be whole numbers, which say nothing about the decimal mark.
+        later = data.rfind(b"\n", 0, later) + 1
+        more = data[later : later + _SAMPLE_BYTES].decode(errors="ignore").splitlines()
+        layout = find_layout([*(line.decode() for line in lines), *more[:_SAMPLE_LINES]]) or layout
     if layout.decimal is None:
         raise UlmError(
-            f"{path.name} has numbers like both 1.234 and 1,234, so its decimal mark is unclear; "
-            "save it without thousands separators."
+            f"{path.name} has numbers like 1.234 or 1,234 whose decimal mark is unclear; "
+            "save it without thousands separators, or with another number of decimals."
         )
     notes = _notes(path, layout.names)
     start = sum(map(len, lines[: layout.skipped]))

@@ -3,6 +3,7 @@
 import csv
 import re
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from napari_ulm.io.tables.columns import split_unit
 from napari_ulm.io.units import is_unit
@@ -19,7 +20,7 @@ class Layout:
     skipped: int
     """Lines before the first row of numbers."""
     decimal: str | None
-    """None if numbers such as 1.234 and 5,678 both occur, and nothing tells them apart."""
+    """None if nothing tells whether the mark in a number such as 1.234 groups its digits."""
 
 
 def find_layout(lines: list[str]) -> Layout | None:
@@ -84,10 +85,15 @@ def _unique(names: list[str]) -> list[str]:
 
 
 def _decimal(rows: list[list[str]], delimiter: str) -> str | None:
-    numbers = [cell for row in rows for cell in row if _NUMBER.fullmatch(cell)]
+    numbers = {cell: None for row in rows for cell in row if _NUMBER.fullmatch(cell)}
     marks = {cell: found[-1] for cell in numbers if (found := re.findall("[.,]", cell))}
     sure = [m for cell, m in marks.items() if not _GROUPED.fullmatch(cell) or {*".,"} <= {*cell}]
     if sure:
         return max(".,", key=sure.count)
     seen = set(marks.values())
-    return None if len(seen) > 1 else next(iter(seen), "," if delimiter == ";" else ".")
+    usual = "," if delimiter == ";" else "."
+    if seen <= {usual}:
+        return usual
+    # The other mark is decimal where it is always written, and may group digits where it is not.
+    columns = [{c in marks for c in cells if c in numbers} for cells in zip_longest(*rows)]
+    return None if len(seen) > 1 or {True, False} in columns else seen.pop()

@@ -52,6 +52,10 @@ def write(path: Path, table: pd.DataFrame, notes: dict[str, Any]) -> None:
     """Write a struct of columns, which `struct2table` takes. Frames count from 1 there."""
     from scipy.io import savemat
 
+    if path.is_file() and KEY not in open_mat(path).variables:
+        raise UlmError(
+            f"{path.name} holds other variables, which would be lost; choose another name."
+        )
     fields: dict[str, Any] = {}
     for name, column in table.assign(frame=table["frame"] + 1).items():
         field = re.sub(r"\W", "_", str(name), flags=re.ASCII)[:56]
