@@ -19,16 +19,10 @@ class Key:
     action: Callable[[], object]
 
 
-def bind(dock: Dock, target: Any, table: Sequence[Key]) -> Callable[[], None]:
-    """Bind keys on the viewer, or on a layer, whose keys win; return a call that unbinds them."""
+def bind(dock: Dock, target: Any, table: Sequence[Key]) -> None:
+    """Bind keys on the viewer, or on a layer, whose keys win."""
     for key in table:
         target.bind_key(key.keys, lambda _, key=key: dock.attempt(key.action), overwrite=True)
-
-    def unbind() -> None:
-        for key in table:
-            target.bind_key(key.keys, None, overwrite=True)
-
-    return unbind
 
 
 def key_legend(table: Sequence[Key]) -> QLabel:

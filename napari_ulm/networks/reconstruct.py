@@ -61,8 +61,9 @@ def check_tracks(tracks: pd.DataFrame, grid: Grid, frame_rate: float) -> None:
     if (inside := grid.contains(at).mean()) < 0.5:
         low, high = grid.to_mm([[0, 0], np.array(grid.shape) - 1])
         message = (
-            f"{'Most of the' if inside else 'The'} tracks ({_extent(at.min(0), at.max(0))}) lie outside "
-            f"the grid ({_extent(low, high)}); check their units and which column is depth."
+            f"{'Most of the' if inside else 'The'} tracks ({_extent(at.min(0), at.max(0))}) "
+            f"lie outside the grid ({_extent(low, high)}); "
+            "check their units and which column is depth."
         )
         if not inside:
             raise UlmError(message)

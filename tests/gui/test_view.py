@@ -1,3 +1,4 @@
+import npe2
 import numpy as np
 import pandas as pd
 import pytest
@@ -110,6 +111,7 @@ def test_a_long_table_shows_every_row_of_the_frame_and_keeps_the_rest(linked, tm
         assert len(data) < n / 4
         assert viewer.dims.nsteps[0] == 3000
     assert len(table_of(layer).rows) == n
+    npe2.PluginManager.instance().discover()
     for plugin in ("napari-ulm",) if linked else ("napari-ulm", "napari"):
         layer.save(str(tmp_path / f"{plugin}.csv"), plugin=plugin)
         assert len(pd.read_csv(tmp_path / f"{plugin}.csv")) == n
