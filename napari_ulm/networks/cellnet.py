@@ -55,12 +55,15 @@ class CellNet(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         batch, frames = features.shape[:2]
-        x = features.flatten(0, 1).movedim(1, -1).contiguous().movedim(-1, 1)
+        ndim = features.ndim - 3
+        x, summit, trust = features.flatten(0, 1).tensor_split([-2 * ndim, -ndim], dim=1)
+        x = x.movedim(1, -1).contiguous().movedim(-1, 1)
         x = self.before(self.enter(x), frames)
         coarse = self.down(x)
         for block in self.coarse:
             coarse = block(coarse, frames)
         x = self.after(x + self.up(coarse), frames)
         x = self.last(x, frames)
-        votes: Tensor = self.vote(x.movedim(1, -1)).float()
-        return torch.unflatten(votes.movedim(-1, 1), 0, (batch, frames))
+        mass, offset = self.vote(x.movedim(1, -1)).float().movedim(-1, 1).tensor_split([1], dim=1)
+        votes = torch.cat([mass, offset.lerp(summit, trust)], dim=1)
+        return torch.unflatten(votes, 0, (batch, frames))

@@ -17,6 +17,7 @@ from napari_ulm.data.grid import Array
 from napari_ulm.networks.background import Background
 from napari_ulm.networks.paths import LEG, Fan, path_sums
 from napari_ulm.networks.spectrum import Spot, fit_spot
+from napari_ulm.networks.summits import summits
 
 LEVEL_FRAMES = 4  # on each side
 LEVEL_SIGMA = 10.0  # pixels
@@ -65,7 +66,7 @@ def measure_profile(sample: Array) -> Profile:
     if not envelope:
         return profile
     spreads = []
-    for field in _fields(frames[: 2 * LEVEL_FRAMES + 1], profile):
+    for field in _fields(frames[: 2 * LEVEL_FRAMES + 1], profile)[0]:
         # The lower half of the values is the one that bubbles leave alone.
         low, middle = np.quantile(field.flatten()[::7].numpy(), [0.16, 0.5])
         spreads.append(max(float(middle - low), 0.02))
@@ -75,13 +76,17 @@ def measure_profile(sample: Array) -> Profile:
 def features(frames: Array, profile: Profile, keep: slice = slice(None)) -> Tensor:
     """Return (t, channel, *cells) for the frames in `keep`; each depends on `HALO` either side.
 
-    A cell is 2 pixels a side, and the frames are first padded to a multiple of `ALIGN`.
+    A cell is 2 pixels a side, and the frames are first padded to a multiple of `ALIGN`. The
+    network's `channel_count` inputs come first, and then the `summits`.
     """
     frames, blank = profile.background.evened(frames)
     raw = _as_tensor(frames)
     ndim = raw.ndim - 1
     padding = [n for side in reversed(raw.shape[1:]) for n in (0, -side % ALIGN)]
-    fields = _fields(raw, profile)
+    first = (slice(None), *[slice(None, None, 2)] * ndim)
+    fields, smooth = _fields(raw, profile)
+    heights, levels = (_power(F.pad(x[keep], padding)[first]) for x in (smooth, fields[1]))
+    centres = summits(heights, levels.sqrt_(), profile.spot)
     if profile.background.envelope:
         # Shaped so that the square grows with the excess over the noise, as a power does.
         fields = [
@@ -92,7 +97,6 @@ def features(frames: Array, profile: Profile, keep: slice = slice(None)) -> Tens
     plain = _compressed(power[keep] * _inverse_level(power)[keep].square_())
     if not raw.is_complex():
         plain *= raw[keep].sign()
-    first = (slice(None), *[slice(None, None, 2)] * ndim)
     fields = [F.pad(field, padding) for field in fields] if any(padding) else fields
     matched, wide = _compressed(_power(fields[0][keep])), _compressed(_power(fields[1][first]))
     # A clutter filter leaves a ghost wherever a bright bubble has just been, or is about to be.
@@ -117,7 +121,9 @@ def features(frames: Array, profile: Profile, keep: slice = slice(None)) -> Tens
         np.log(spot.sigma).mean(),
     ]
     ones = torch.ones_like(parts[0][:, :1])
-    joined = torch.cat([*parts, *(ones * float(value) for value in constants), *evidence], dim=1)
+    joined = torch.cat(
+        [*parts, *(ones * float(value) for value in constants), *evidence, centres], dim=1
+    )
     if blank is not None:  # a bubble's mirror image is no bubble
         joined *= F.pad(torch.from_numpy(~blank[keep]), padding)[first][:, None]
     return joined
@@ -142,8 +148,9 @@ def _as_tensor(frames: Array) -> Tensor:
     return torch.from_numpy(scaled.astype("F" if frames.dtype.kind == "c" else "f", copy=False))
 
 
-def _fields(frames: Tensor, profile: Profile) -> list[Tensor]:
-    """Return the frames smoothed to match the bubbles, and wider, each in its own noise levels."""
+def _fields(frames: Tensor, profile: Profile) -> tuple[list[Tensor], Tensor]:
+    """Return the frames smoothed to match the bubbles, and wider, each in its own noise levels;
+    and the wider ones as they are."""
     if any(profile.spot.carrier):
         phase = torch.zeros(())
         for side, carrier in zip(frames.shape[1:], profile.spot.carrier, strict=True):
@@ -157,7 +164,7 @@ def _fields(frames: Tensor, profile: Profile) -> list[Tensor]:
         frames = _along_axes(frames, kernels)
         fields.append(frames * _inverse_level(_power(frames)))
     # The geometric mean of a complex Gaussian's power is 0.56 of its mean.
-    return fields if profile.background.envelope else [field.mul_(0.75) for field in fields]
+    return fields if profile.background.envelope else [x.mul_(0.75) for x in fields], frames
 
 
 def _inverse_level(power: Tensor) -> Tensor:

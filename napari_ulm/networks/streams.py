@@ -16,8 +16,9 @@ from napari_ulm.networks.cellnet import HALO_CELLS, HALO_FRAMES
 from napari_ulm.networks.features import HALO, Profile, features, measure_profile
 from napari_ulm.networks.memory import Runner
 from napari_ulm.networks.patches import PATCH, Standard, blend_patches, patch_starts
-from napari_ulm.networks.votes import draw_votes
+from napari_ulm.networks.votes import CROWD_FRAMES, draw_votes
 
+REACH = HALO_FRAMES + CROWD_FRAMES
 BLOCK_VOXELS = 2**24
 BLOCK_FRAMES = (8, 128)
 SAMPLE_VOXELS = 2**22  # in each of three stretches
@@ -73,9 +74,9 @@ class Enhancer:
         self._edges = [0, *(stop for _, stop in rec.chunks(size))]
         self._blocks = Blocks(block, self._edges)
         # Features run ahead by the network's reach, so that a block needs few blocks of them.
-        ahead = (t for a, b in rec.runs() for t in (a, *range(a + size + HALO_FRAMES, b, size)))
+        ahead = (t for a, b in rec.runs() for t in (a, *range(a + size + REACH, b, size)))
         self._feature_edges = [*ahead, len(rec)]
-        keep = 1 + -(-2 * HALO_FRAMES // size)
+        keep = 1 + -(-2 * REACH // size)
         self._features = Blocks(self._feature_block, self._feature_edges, keep)
 
     def __call__(self, start: int, stop: int) -> Array:
@@ -99,9 +100,9 @@ class Enhancer:
 
     def _from_votes(self, index: int) -> Array:
         start, stop = self._edges[index : index + 2]
-        first, last, own = context(self._rec, start, stop, HALO_FRAMES)
+        first, last, own = context(self._rec, start, stop, REACH)
         votes = self._run(torch.tensor(self._features(first, last))[None])
-        return draw_votes(votes[0, own], self._rec.grid.shape)
+        return draw_votes(votes[0], self._rec.grid.shape, own)
 
     def _from_patches(self, index: int) -> Array:
         start, stop = self._edges[index : index + 2]

@@ -4,6 +4,7 @@ A bubble's unit mass is shared among the cells around it, and each of them point
 every vote as a spot then gives one peak a bubble, as high as the network is sure of it.
 """
 
+import math
 from itertools import product
 
 import numpy as np
@@ -17,7 +18,12 @@ from napari_ulm.processing.compiled import kernel
 SIGMA = 1.25  # of a drawn spot, in pixels
 REACH = 4
 FAINTEST = 0.003
-GAIN = 1.7  # puts the cut that gives the best F1 on validation scenes at 0.5
+# The network sees only its surroundings, and trained among many bubbles; in empty frames it would
+# take chance alignments of noise for faint ones. So the mass that is drawn as 0.5 goes from the
+# first of CUTS to the second as the cells' mean squared mass goes between the two of CROWDING.
+CUTS = {2: (0.68, 0.42), 3: (0.55, 0.25)}
+CROWDING = {2: (6e-5, 3e-4), 3: (6e-6, 3e-5)}
+CROWD_FRAMES = 6  # on each side
 
 
 def vote_targets(frame: Array, position: Array, shape: tuple[int, ...]) -> Tensor:
@@ -49,14 +55,19 @@ def vote_loss(votes: Tensor, target: Tensor, weight: Tensor) -> Tensor:
     return loss + 0.4 * (miss.sum(1) * mass[near].sqrt() * weight.expand_as(mass)[near]).sum()
 
 
-def draw_votes(votes: Tensor, shape: tuple[int, ...]) -> Array:
-    """Return frames (t, *shape) in 0..1 from votes (t, 1 + ndim, *cells)."""
-    mass = votes[:, 0].sigmoid().numpy() - np.float32(FAINTEST)
-    frame, *cell = where = np.nonzero(mass > 0)
-    offset = votes[:, 1:].movedim(1, -1).numpy()[where].clip(-3, 3)
+def draw_votes(votes: Tensor, shape: tuple[int, ...], keep: slice = slice(None)) -> Array:
+    """Return the frames `keep`, (t, *shape) in 0..1, from votes (t, 1 + ndim, *cells)."""
+    ndim, mass = len(shape), votes[:, 0].sigmoid()
+    each = mass.square().flatten(1).mean(1)[None]
+    crowding = F.avg_pool1d(each, 2 * CROWD_FRAMES + 1, 1, CROWD_FRAMES, False, False)
+    cut = np.interp(crowding[0, keep].log().numpy(), np.log(CROWDING[ndim]), CUTS[ndim])
+    excess = (mass[keep] - FAINTEST).numpy()
+    frame, *cell = where = np.nonzero(excess > 0)
+    offset = votes[keep, 1:].movedim(1, -1).numpy()[where].clip(-4, 4)
     position = 2 * np.column_stack(cell) + 0.5 + offset
-    drawn = draw_spots(frame, position, mass[where] * GAIN, (len(votes), *shape))
-    return np.asarray(np.tanh(drawn, out=drawn))
+    height = excess[where] * math.atanh(0.5) ** 0.5 / cut[frame]
+    drawn = draw_spots(frame, position, height, (len(excess), *shape))
+    return np.asarray(np.tanh(np.square(drawn, out=drawn), out=drawn))
 
 
 def draw_spots(frame: Array, position: Array, height: Array, shape: tuple[int, ...]) -> Array:

@@ -77,7 +77,7 @@ class SmallGpu(torch.nn.Module):
     ],
 )
 def test_running_out_of_gpu_memory_leads_to_smaller_tiles(monkeypatch, share, error):
-    network, x = CellNet(2, 8), torch.randn(1, 3, channel_count(2), 70, 90)
+    network, x = CellNet(2, 8), torch.randn(1, 3, channel_count(2) + 4, 70, 90)
     with torch.no_grad():
         whole = network(x)
     monkeypatch.setattr(memory, "best_device", lambda: torch.device("cuda"))
