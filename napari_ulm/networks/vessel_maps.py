@@ -21,8 +21,7 @@ FINEST_PIXEL = 0.009  # mm; so are fields of more than SMALL_FIELD pixels that a
 SMALL_FIELD = 400
 COARSEST_PIXEL = 0.08  # mm; the network has seen none larger
 NOISY_PIXELS = (0.002, 0.1)  # the errors at which tracks begin to count as noisy, and wholly do
-# The best F1 lies below a chance of a half. These move it to 0.5, as found on validation trees.
-VESSEL_SHIFT, LATER_SHIFT = 0.2, 1.0
+FAINTEST, LOWEST_CUT = 0.03, 0.12  # chances; they keep a wide empty field out of the vessels
 
 
 def vessel_map(
@@ -44,7 +43,11 @@ def vessel_map(
         views = [(), (0,), (1,), (0, 1)] if noise > 0 else [()]
         conditions = quality.conditions(work.spacing[0])
         logits = torch.stack([_logits(network, features, conditions, axes) for axes in views])
-        result[own_rows, own_columns] = blend(logits.mean(0)[:, kept_rows, kept_columns], noise)
+        # Exact tracks fix the walls. Noisy ones do not, and a lone one may be false, so pixels are
+        # then ranked by the chance that later tracks will confirm them.
+        vessel, later = logits.mean(0)[:, kept_rows, kept_columns]
+        result[own_rows, own_columns] = torch.lerp(vessel, later, noise)
+    result.sub_(expected_cut(result)).sigmoid_()
     if work == grid:
         return result
     resized = functional.interpolate(result[None, None], size=grid.shape, mode="bilinear")
@@ -57,16 +60,17 @@ def noisiness(quality: Quality, pixel: float) -> float:
     return float(np.interp(math.log(error + 1e-12), np.log(NOISY_PIXELS), (0, 1)))
 
 
-def blend(logits: Tensor, noise: float) -> Tensor:
-    """Join the network's two outputs into one map.
+def expected_cut(logits: Tensor) -> float:
+    """Return the logit at which the map's own chances expect the highest F1.
 
-    Exact tracks fix the walls, so the map is the chance of vessel. Noisy ones do not, and a lone
-    track may be false: pixels are then ranked by the chance that later tracks will confirm them,
-    and the first output only decides which of them may pass 0.5.
+    That is below a chance of a half, and the further below the less of the vessels has been seen.
     """
-    vessel, later = logits[0] + VESSEL_SHIFT, logits[1] + LATER_SHIFT
-    rank = torch.lerp(vessel, later, noise).sigmoid_()
-    return torch.where((vessel >= 0) & (rank >= 0.5), rank, rank * 0.499) if noise else rank
+    chances = np.sort(logits[logits > math.log(FAINTEST)].sigmoid().numpy())[::-1]
+    if not len(chances):
+        return 0.0
+    found = chances.cumsum(dtype=float)
+    chance = max(float((found / (found[-1] + np.arange(1, len(found) + 1))).max()), LOWEST_CUT)
+    return math.log(chance / (1 - chance))
 
 
 def working_grid(points: Points, grid: Grid, quality: Quality) -> Grid:

@@ -42,6 +42,7 @@ class InspectionPanel(QWidget):
         self._dock = dock
         self._tour: tuple[object, list[Region], int] = None, [], -1
         self._hidden: list[Any] = []
+        dock.refreshed.connect(self._unsplit_if_deleted)
         view, masks = partial(VesselView.of, dock), partial(masks_on_screen, dock)
         self.kind = narrow_combo("Visit false positives, or false negatives")
         self.kind.addItems([Outcome.FP.name, Outcome.FN.name])
@@ -152,6 +153,10 @@ class InspectionPanel(QWidget):
             self.status.setText("\n".join(lines))
 
         self._dock.run("Reconstructing", work, done)
+
+    def _unsplit_if_deleted(self) -> None:
+        if not all(find(self._dock.viewer, key) is not None for key in SIDES):
+            self._one_view()
 
     def _is_split(self) -> None:
         if not self._hidden:
