@@ -41,11 +41,11 @@ contributions:
       ]
   writers:
     - command: napari-ulm.write
-      display_name: ULM recording or map
+      display_name: recording or map
       layer_types: ["image?", "labels?"]
       filename_extensions: [".zarr", ".tif"]
     - command: napari-ulm.write
-      display_name: ULM points or tracks
+      display_name: points or tracks
       layer_types: ["points?", "tracks?"]
       filename_extensions: [".csv", ".mat", ".geff"]
   sample_data:

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 import napari
+import npe2
+from qtpy.QtWidgets import QApplication
 
 from napari_ulm.data.provenance import step
 from napari_ulm.gui.items import ITEM, Table, VesselMaps
@@ -18,15 +20,34 @@ DOCKS = ("Simulate", "View", "Process", "Compare", "Annotate")
 
 def open_docks(viewer: Any, front: str) -> Any:
     """Open the five docks as tabs; return the one in `front`."""
-    docks = {name: viewer.window.add_plugin_dock_widget("napari-ulm", name) for name in DOCKS}
+    docks = {}
+    for name in DOCKS:
+        dock = (
+            npe2.PluginManager.instance().get_command(f"napari-ulm.{name.lower()}").exec((viewer,))
+        )
+        # Under the name that the Plugins menu gives it, or that would open a second one.
+        docks[name] = viewer.window.add_dock_widget(dock, name=f"{name} (ULM)", tabify=True), dock
     holder, dock = docks[front]
     holder.show()
     holder.raise_()
     return dock
 
 
+def _new_window(title: str) -> Any:
+    """Open a window with room for the canvas beside a dock."""
+    viewer = napari.Viewer(title=title)
+    screen, (_, _, width, height) = (
+        QApplication.primaryScreen().availableSize(),
+        viewer.window.geometry(),
+    )
+    viewer.window.resize(
+        min(max(width, 1366), screen.width()), min(max(height, 768), screen.height())
+    )
+    return viewer
+
+
 def view(paths: Sequence[Path]) -> None:
-    viewer = napari.Viewer(title="napari-ulm")
+    viewer = _new_window("napari-ulm")
     open_docks(viewer, "View")
     for path in paths:
         viewer.open(path, plugin="napari-ulm")
@@ -34,7 +55,7 @@ def view(paths: Sequence[Path]) -> None:
 
 
 def run_demo(demo: Demo) -> None:
-    stage_demo(napari.Viewer(title="napari-ulm demo"), demo)
+    stage_demo(_new_window("napari-ulm demo"), demo)
     napari.run()
 
 

@@ -9,7 +9,7 @@ from napari.layers import Layer
 from napari.utils.colormaps import DirectLabelColormap
 from napari.utils.colormaps.standardize_color import transform_color
 
-from napari_ulm.data.frames import Frames, as_dask
+from napari_ulm.data.frames import Frames
 from napari_ulm.data.grid import Grid
 from napari_ulm.data.recording import Recording
 from napari_ulm.data.table import positions, space_axes
@@ -18,13 +18,15 @@ from napari_ulm.gui.display import Display
 from napari_ulm.gui.items import ITEM, Item, Kind, Table, VesselMaps
 from napari_ulm.gui.rows import TAIL, RowWindow
 from napari_ulm.gui.stage import DISPLAY, WINDOW, Stage, frame_on_screen, units_of
+from napari_ulm.gui.timeline import Timeline
 from napari_ulm.io.maps import Map
 from napari_ulm.processing.localize import is_enhanced
 
 LayerData = tuple[Any, dict[str, Any], Kind]
 
 OWNER = "ulm_result"
-"""The metadata key that says which result a layer is, whatever the user has renamed it to."""
+"""The metadata key that says which result a layer is."""
+_NAMED = "ulm_named"
 MASK_VALUES = 32
 """A map of whole numbers without a unit, and with no more values than this, is a mask."""
 SIGNED = {"name": "signed", "colors": ["#7fe3ff", "#1560ff", "black", "#ff3010", "#ffe066"]}
@@ -64,7 +66,10 @@ def layer_data(item: Item, name: str, frame: int = 0, **style: Any) -> LayerData
 
 def prepare(viewer: Any, described: LayerData) -> None:
     """Get the viewer ready for a layer. A reader calls this, since napari adds its layers."""
-    Stage.attach(viewer).make_way(sum(axis != "t" for axis in described[1]["axis_labels"]))
+    data, labels = described[0], described[1]["axis_labels"]
+    if len(labels) == 3 and isinstance(data, Timeline):
+        viewer.dims.ndisplay = 2
+    Stage.attach(viewer).make_way(sum(axis != "t" for axis in labels))
 
 
 def show(viewer: Any, described: LayerData, *, key: str = "", select: bool = True) -> Layer:
@@ -72,13 +77,18 @@ def show(viewer: Any, described: LayerData, *, key: str = "", select: bool = Tru
     data, options, kind = described
     prepare(viewer, described)
     selected, old = viewer.layers.selection.active, find(viewer, key) if key else None
+    if old is not None and old.name != old.metadata[_NAMED]:
+        # Renaming a result is how a user keeps it.
+        old.metadata[OWNER], old = "", None
     if old is not None and _can_take(old, described):
         layer = old
         layer.metadata.update(options["metadata"])
         if DISPLAY in layer.metadata:
             layer.metadata[DISPLAY].hurried = Stage.attach(viewer).stepping
         layer.data = data
-        for name in options.keys() & {"border_color", "contrast_limits"} if len(data) else ():
+        for name in (
+            options.keys() & {"border_color", "features", "contrast_limits"} if len(data) else ()
+        ):
             setattr(layer, name, options[name])
         layer.visible = options.get("visible", True)
     else:
@@ -89,6 +99,7 @@ def show(viewer: Any, described: LayerData, *, key: str = "", select: bool = Tru
         if old is not None:
             viewer.layers.remove(old)
             layer.name = old.name
+        layer.metadata[_NAMED] = layer.name
         if getattr(layer.metadata.get(ITEM), "unit", ""):
             layer.colorbar.visible = True
     keep = not select and selected is not None and selected in viewer.layers
@@ -139,7 +150,7 @@ def _recording(rec: Recording, frame: int) -> LayerData:
         "rgb": False,
         "metadata": {DISPLAY: display},
     }
-    return as_dask(display.frames), options, "image"
+    return Timeline.of(display.frames), options, "image"
 
 
 def _table(table: Table, frame: int) -> LayerData:
@@ -201,4 +212,4 @@ def _vessel_maps(item: VesselMaps) -> LayerData:
         "colormap": "inferno",
         "cache": False,
     }
-    return as_dask(frames), options, "image"
+    return Timeline.of(frames), options, "image"

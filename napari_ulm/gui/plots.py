@@ -121,7 +121,7 @@ class Plot(QWidget):
         self.canvas.setBackground(theme.background.as_hex())
         for side, text in zip(("bottom", "left"), self.labels, strict=True):
             axis = self.canvas.getAxis(side)
-            axis.enableAutoSIPrefix(False)
             axis.setPen(ink)
             axis.setTextPen(ink)
-            axis.setLabel(text, color=ink)
+            # With an SI prefix, 0.05 s would read as 50.
+            axis.setLabel(text, siPrefixEnableRanges=((1, 0),), color=ink)

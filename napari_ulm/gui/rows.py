@@ -51,9 +51,12 @@ class RowWindow:
         data = self._coordinates(table)
         if self._kind == "tracks":
             return {"data": np.column_stack([self._track_ids(table), data])}
-        if self._colours is None or not len(rows):
-            return {"data": data}
-        return {"data": data, "border_color": self._colours[rows]}
+        shown: dict[str, Any] = {"data": data}
+        if self._colours is not None and len(rows):
+            shown["border_color"] = self._colours[rows]
+        if self.whole and "score" in table:
+            shown["features"] = {"score": table["score"].to_numpy()}
+        return shown
 
     def everything(self, layer: Any) -> tuple[Array, dict[str, Any], Kind]:
         """Stand in for the layer's `as_layer_data_tuple`, so that any writer saves every row."""

@@ -1,9 +1,11 @@
 """Simulations as layers, for the Simulate dock and File > Open Sample."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import napari
+from qtpy.QtCore import QTimer
 
 from napari_ulm.gui.items import Table
 from napari_ulm.gui.layers import LayerData, layer_data, prepare
@@ -45,6 +47,10 @@ def recording_3d() -> list[LayerData]:
     return _prepared(recording_layers(simulate_recording()))
 
 
+def _select(viewer: Any, data: Any) -> None:
+    viewer.layers.selection.active = next((x for x in viewer.layers if x.data is data), None)
+
+
 def _unlinked(table: Table) -> Table:
     return replace(table, rows=table.rows.drop(columns="track"))
 
@@ -52,4 +58,7 @@ def _unlinked(table: Table) -> Table:
 def _prepared(layers: list[LayerData]) -> list[Any]:
     if (viewer := napari.current_viewer()) is not None:
         prepare(viewer, layers[0])
+        if layers[0][1]["name"] == "Recording":
+            # napari selects the last layer, which is the truth and not the thing to process.
+            QTimer.singleShot(0, partial(_select, viewer, layers[0][0]))
     return layers

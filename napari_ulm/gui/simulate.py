@@ -5,7 +5,8 @@ from typing import Any
 
 from napari_ulm.gui.dock import Dock
 from napari_ulm.gui.forms import Form, note
-from napari_ulm.gui.layers import LayerData, show
+from napari_ulm.gui.layers import OWNER, LayerData, find, show
+from napari_ulm.gui.process.lineage import made_from
 from napari_ulm.gui.samples import recording_layers, tree_layers
 from napari_ulm.simulation.recording import simulate_recording
 from napari_ulm.simulation.tree import simulate_tree
@@ -31,6 +32,15 @@ class SimulateDock(Dock):
     def _generate_recording(self) -> None:
         self._generate(simulate_recording, self.recording.values(), recording_layers, "Recording")
 
+    def _set_aside(self, last: list[Any]) -> None:
+        """Keep the last simulation, hidden, if results were made from it; else it is replaced."""
+        last = [layer for layer in last if layer is not None]
+        if results := [result for layer in last for result in made_from(self.viewer, layer)]:
+            for layer in last:
+                layer.metadata[OWNER] = ""
+            for layer in [*last, *results]:
+                layer.visible = False
+
     def _generate(
         self,
         simulate: Callable[..., Any],
@@ -39,6 +49,7 @@ class SimulateDock(Dock):
         selected: str,
     ) -> None:
         def add(layers: list[LayerData]) -> None:
+            self._set_aside([find(self.viewer, described[1]["name"]) for described in layers])
             shown = {d[1]["name"]: show(self.viewer, d, key=d[1]["name"]) for d in layers}
             self.viewer.layers.selection.active = shown[selected]
 

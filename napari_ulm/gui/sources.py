@@ -24,7 +24,9 @@ def item_of(layer: Any) -> Item:
         raise UlmError("Select a layer first.")
     item: Item | None = layer.metadata.get(ITEM)
     if isinstance(item, Table) and _edited(layer):
-        return _table(layer, item.grid)
+        edited = _table(layer, item.grid)
+        edited.rows.attrs = item.rows.attrs
+        return edited
     if item is not None:
         return item
     if isinstance(layer, Points | Tracks):

@@ -10,10 +10,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from napari.utils.notifications import show_info
 from numpy.typing import ArrayLike
 from qtpy.QtCore import QCoreApplication, QTimer
 
 from napari_ulm.data.grid import SPACE_AXES
+from napari_ulm.gui.timeline import Timeline
 
 DISPLAY, WINDOW, PARKED = "ulm_display", "ulm_window", "ulm_parked"
 """Metadata keys: a layer's `Display`, its `RowWindow`, and whether it was visible when hidden."""
@@ -73,6 +75,8 @@ class Stage:
         viewer.layers.selection.events.active.connect(self._on_selected)
         viewer.dims.events.range.connect(self._fit_sliders, position="last")
         viewer.dims.events.order.connect(self._set_thickness, position="last")
+        viewer.dims.events.order.connect(self._on_turn)
+        viewer.dims.events.ndisplay.connect(self._on_turn)
         self._heard = {name: getattr(viewer.dims, name) for name in ("point", "current_step")}
         for name in self._heard:
             viewer.dims.events[name].connect(self._on_step)
@@ -81,23 +85,43 @@ class Stage:
         """A layer was inserted."""
         self.adopt(event.value)
 
-    def adopt(self, layer: Any) -> None:
+    def adopt(self, layer: Any, turn: bool = False) -> None:
         """Turn the viewer to a layer that is new, or has just been given ULM axes."""
         if DISPLAY in layer.metadata and QCoreApplication.instance() is not None:
             layer.metadata[DISPLAY].hurried = self.stepping
+        if isinstance(layer.data, Timeline):
+            self._guard(layer)
+            layer.events.data.connect(lambda event: self._guard(event.source))
         if WINDOW in layer.metadata:
             # A duplicated layer must not share its window with the original.
             layer.metadata[WINDOW] = copy(layer.metadata[WINDOW])
             layer.as_layer_data_tuple = partial(_all_rows, layer)
         if (ndim := space_ndim(layer)) is not None:
             self._viewer.canvas.overlays.scale_bar.visible = True
-            self._focus(ndim, turn=ndim != self._ndim or len(self._shown()) == 1)
+            self._focus(ndim, turn=turn or ndim != self._ndim or len(self._shown()) == 1)
             self._move_windows()
+            self._on_turn()
 
     def project(self, on: bool) -> None:
         """Show volumes as their maximum along the axis that is off screen, or as one slice."""
         self.projecting = on
         self._set_thickness()
+
+    def _guard(self, layer: Any) -> None:
+        dims, ndim = self._viewer.dims, layer.ndim
+        layer.data.time_on_screen = lambda: dims.ndim - ndim in dims.displayed
+
+    def _keep_time_off_screen(self) -> None:
+        long = [x for x in self._shown() if isinstance(x.data, Timeline) and x.data.declining]
+        if long:
+            self._viewer.dims.ndisplay = 2
+            self._focus(self._ndim or 2, turn=True)
+            show_info(f"{long[0].name} is too long to show all its frames at once.")
+
+    def _on_turn(self) -> None:
+        # Later, when every listener has heard of this change and is ready for the next.
+        if QCoreApplication.instance() is not None:
+            QTimer.singleShot(0, self._keep_time_off_screen)
 
     def _on_selected(self, event: Any) -> None:
         ndim = None if event.value is None else space_ndim(event.value)
@@ -188,6 +212,8 @@ class Stage:
     def _move_windows(self) -> None:
         for layer in self._shown():
             if (window := layer.metadata.get(WINDOW)) is not None:
+                # An edit of some of the rows would be lost at the next step.
+                layer.editable &= window.whole
                 frame = frame_on_screen(self._viewer, 1 / layer.scale[0], layer.ndim - 1)
                 if not window.covers(frame):
                     for name, value in window.around(frame).items():

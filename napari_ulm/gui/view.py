@@ -9,7 +9,6 @@ from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QFileDialog
 
 from napari_ulm.data.errors import UlmError
-from napari_ulm.data.frames import as_dask
 from napari_ulm.data.recording import Recording
 from napari_ulm.data.settings import Setting
 from napari_ulm.gui.calibration import Calibration
@@ -21,6 +20,7 @@ from napari_ulm.gui.layers import item_grid, layer_data, placement, show
 from napari_ulm.gui.opening.opener import open_path, reopen, save_as, source_of
 from napari_ulm.gui.sources import item_of, recording_of
 from napari_ulm.gui.stage import DISPLAY, frame_on_screen, space_ndim, time_axis
+from napari_ulm.gui.timeline import Timeline
 from napari_ulm.io.maps import Map
 
 # The viewer's last three axes, from the one that is off screen to the horizontal one.
@@ -168,7 +168,7 @@ def _restyle(layer: Any, look: Look) -> None:
     if look == display.look:
         return
     display.set_look(look)
-    layer.data = as_dask(display.frames)
+    layer.data = Timeline.of(display.frames)
     layer.translate = placement(display.grid, display.rec.frame_rate)["translate"]
     layer.contrast_limits_range = layer.contrast_limits = display.limits
 

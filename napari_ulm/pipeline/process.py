@@ -89,6 +89,7 @@ def _finished_tracks(
         if not last and sum(map(len, waiting)) < max(POINTS_AT_ONCE, 2 * carried):
             continue
         tracks = link(_joined(waiting), rec.frame_rate, min_length=1, **options)
+        options["max_speed"] = tracks.attrs["history"][-1]["max_speed"]  # Measured only once.
         tracks.attrs["history"][-1]["min_length"] = min_length
         track = tracks["track"].to_numpy()
         length = np.bincount(track)

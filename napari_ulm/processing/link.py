@@ -18,6 +18,8 @@ from napari_ulm.processing.threads import in_threads
 
 POINTS_AT_ONCE = 2**14
 MAX_MM = 1e12
+USUAL_SPEED = 100.0
+MEASURED_POINTS = 4000
 TOO_WIDE = "Each point has too many neighbours within reach; lower max_speed or check the units."
 
 FrameRate = Annotated[float, Setting("Frames a second", "Hz", gt=0)]
@@ -37,7 +39,12 @@ class _Problem(NamedTuple):
 def link(
     points: pd.DataFrame,
     frame_rate: FrameRate,
-    max_speed: Annotated[float, Setting("Fastest a bubble may move", "mm/s", gt=0)] = 100.0,
+    max_speed: Annotated[
+        float | None,
+        Setting(
+            "Fastest a bubble may move; automatic is 100, or more if they plainly do", "mm/s", gt=0
+        ),
+    ] = None,
     max_gap: Annotated[int, Setting("Frames a bubble may be missing", "frames", ge=0, le=50)] = 0,
     min_length: Annotated[int, Setting("Fewest points in a track", "points", ge=1)] = 2,
     method: Annotated[
@@ -68,6 +75,7 @@ def link(
         )
 
     after, before = np.full((2, len(frame)), -1)
+    max_speed = max_speed or _usual_speed(frame, position, frame_rate)
     gate = min(max(max_speed / frame_rate, 1 / MAX_MM), MAX_MM)
     linker = _link_optimally if method == "optimal" else _link_with_trackpy
     if len(frame):
@@ -86,6 +94,26 @@ def link(
     record_step(tracks, points, made).attrs |= {"frame_rate": frame_rate, "breaks": tuple(breaks)}
     progress(1.0)
     return tracks
+
+
+def _usual_speed(frame: Array, position: Array, frame_rate: float) -> float:
+    """Return a gate in mm/s, from the first points that are each other's nearest a frame apart."""
+    from scipy.spatial import KDTree
+
+    frame, position = frame[:MEASURED_POINTS], position[:MEASURED_POINTS]
+    if len(frame) < 20:
+        return USUAL_SPEED
+    apart = 2 * float(np.linalg.norm(np.ptp(position, axis=0))) or 1.0
+    now, then = (np.column_stack([(frame + shift) * apart, position]) for shift in (0, 1))
+    tree = KDTree(now)
+    steps, later = tree.query(then, distance_upper_bound=apart * 0.75)
+    earlier = np.r_[KDTree(then).query(now)[1], -1]
+    steps = steps[earlier[later] == np.arange(len(frame))]
+    neighbours = tree.query(now, k=2)[0][:, 1]
+    # Among unrelated points, such steps are about two thirds of the distance between neighbours.
+    if len(steps) < len(frame) / 2 or np.median(steps) > 0.45 * np.median(neighbours):
+        return USUAL_SPEED
+    return max(USUAL_SPEED, float(f"{1.6 * np.quantile(steps, 0.75) * frame_rate:.2g}"))
 
 
 def _link_optimally(problem: _Problem, after: Array, before: Array, progress: Progress) -> None:

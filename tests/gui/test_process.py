@@ -39,21 +39,33 @@ def test_each_stage_gives_what_the_api_gives_and_updates_its_layer(ui, simulated
     filtered = ulm.svd_filter(rec, remove=6)
     np.testing.assert_array_equal(recording_of(dock.layer).read(), filtered.read())
     ui.click(dock.buttons["Localise"])
-    dock.layer.name = "mine"
+    dock.layer.name = "kept"
     ui.click(dock.buttons["Link"])
     ui.fill(dock.forms["localize"].fields["max_bubbles"], 2)
     ui.click(dock.buttons["Localise"])
     points = ulm.localize(filtered, max_bubbles=2)
     np.testing.assert_array_equal(positions(table_of(dock.layer).rows), positions(points))
-    assert names(ui) == ["scan", "scan filtered", "mine", "scan tracks"]
+    assert names(ui) == ["scan", "scan filtered", "kept", "scan tracks", "scan bubbles"]
+    assert len(table_of(ui.viewer.layers["kept"]).rows) > len(points)
+
+    # Linking again from the tracks sees points that were deleted since, and keeps their scores.
+    edited = dock.layer
+    ui.click(dock.buttons["Link"])
+    edited.remove(list(range(40)))
+    ui.click(dock.buttons["Link"])
+    tracks = table_of(dock.layer).rows
+    assert tracks["frame"].min() == points["frame"].iloc[40]
+    assert set(tracks["score"]) <= set(points["score"])
 
     ui.select("scan tracks")
     ui.click(dock.buttons["Draw maps"])
-    assert ui.viewer.layers["scan speed (mm/s)"].colorbar.visible
+    assert ui.viewer.layers["scan speed (mm per s)"].colorbar.visible
     assert dock.plots["saturation"].curves["Covered"][1].iloc[-1] == 1
+    axis = dock.plots["saturation"].canvas.getAxis("bottom")
+    assert axis.range[1] * axis.autoSIPrefixScale < 0.05
     ui.click(dock.buttons["Run all"])
     assert "scan power Doppler (dB)" in names(ui)
-    assert len(names(ui)) == 9
+    assert len(names(ui)) == 10
 
     ui.fill(dock.presets, "pala-rat-brain")
     ui.click_and_choose(dock.buttons["Save…"], tmp_path / "brain.toml")
@@ -73,13 +85,28 @@ def test_the_preview_follows_the_slider_and_the_settings(ui, simulated):
     shown = table_of(ui.viewer.layers["preview bubbles"]).rows.query(f"frame == {frame}")
     assert len(shown) == 2
     np.testing.assert_array_equal(positions(shown), positions(whole))
+    ui.select("preview bubbles")
+    assert not dock.buttons["Link"].isEnabled()
     ui.click(dock.live)
     assert names(ui) == ["scan"]
 
 
+def test_run_all_works_on_the_simulators_defaults_and_a_new_seed_keeps_its_results(ui):
+    simulate = ui.dock("Simulate")
+    ui.fill(simulate.recording.fields["frames"], 24)
+    ui.click(simulate.buttons["Generate recording"])
+    first, process = recording_of(simulate.layer), ui.dock("Process")
+    ui.click(process.buttons["Run all"])
+    assert table_of(ui.viewer.layers["Recording tracks"]).rows["track"].value_counts().max() > 8
+    ui.fill(ui.dock("Simulate").recording.fields["frames"], 12)
+    ui.click(simulate.buttons["Generate recording"])
+    assert recording_of(ui.viewer.layers["Recording"]) is first
+    assert [x.name for x in ui.viewer.layers if x.visible] == ["Recording [1]", "True bubbles [1]"]
+
+
 def test_bubbles_are_compared_with_their_truth_at_a_live_threshold(ui):
     ui.viewer.open_sample("napari-ulm", "recording-2d")
-    ui.select("Recording")
+    ui.settle()
     process = ui.dock("Process")
     ui.fill(process.stages.clutter, "high-pass")
     ui.click(process.buttons["Enhance"])
@@ -93,6 +120,10 @@ def test_bubbles_are_compared_with_their_truth_at_a_live_threshold(ui):
     assert len(ui.viewer.layers["TP FP FN"].data) == counts.tp + counts.fp + counts.fn
     ui.press(compare.slider, Qt.Key.Key_End)
     assert compare.counts.tp < counts.tp
+    assert compare.names.text() == "Recording enhanced against True bubbles"
+    ui.viewer.layers.clear()
+    ui.settle()
+    assert not compare.scores.text()
 
 
 def test_bad_input_gets_one_sentence(ui, simulated, tmp_path, monkeypatch):
@@ -225,7 +256,7 @@ def test_opening_the_docks_imports_no_torch():
     script = (
         "import sys, napari; from napari_ulm.gui.launch import open_docks; "
         "viewer = napari.Viewer(); open_docks(viewer, 'View').refresh(); "
-        "assert len(viewer.window.dock_widgets) == 5; assert 'torch' not in sys.modules; "
+        "assert list(viewer.window.dock_widgets)[2] == 'Process (ULM)'; assert 'torch' not in sys.modules; "
         "viewer.close()"
     )
     subprocess.run([sys.executable, "-c", script], check=True, timeout=120)

@@ -123,3 +123,20 @@ def test_another_plugins_layers_are_read_in_their_own_units():
     assert (rec.frame_rate, *rec.spacing, *rec.origin) == pytest.approx((500, 0.05, 0.1, 1, 0))
     tracks = table_of(viewer.add_tracks([[7, 0, 2, 1], [7, 1, 4, 1]], **placed))
     np.testing.assert_allclose(tracks.rows, [[0, 0.1, 0.1, 7], [1, 0.2, 0.1, 7]])
+
+
+def test_the_3d_view_and_rolled_axes_never_read_a_whole_acquisition(ui):
+    asked = set()
+
+    def read(start, stop):
+        asked.update(range(start, stop))
+        return np.ones((stop - start, 64, 64), "f4")
+
+    layer = show_item(ui.viewer, ulm.Recording(Frames(read, (10**4, 64, 64), "f4"), 0.1, 10), "a")
+    for turn in (lambda: setattr(ui.viewer.dims, "ndisplay", 3), ui.viewer.dims.roll):
+        turn()
+        ui.settle()
+        assert ui.viewer.dims.displayed == (1, 2)
+        assert on_screen(layer).shape == (64, 64)
+    assert len(asked) < 20
+    assert layer.data[:, 3, 3].shape == (10**4,)

@@ -110,3 +110,16 @@ def test_real_rat_brain_has_matlabs_short_links(real_data):
     print(f"{len(theirs & ours)} of {len(theirs)}")
     assert len(theirs) > 30_000
     assert len(theirs & ours) >= 0.98 * len(theirs)
+
+
+@pytest.mark.parametrize(("speed", "gate"), [(0.02, 100), (0.4, 640)])
+def test_the_automatic_gate_follows_fast_bubbles_but_not_noise(speed, gate):
+    rng = np.random.default_rng(0)
+    start, heading = rng.random((10, 2)) * 30, rng.normal(size=(10, 2))
+    paths = start + np.arange(30)[:, None, None] * speed * heading / np.hypot(*heading.T)[:, None]
+    frames = np.repeat(np.arange(30), 10)
+    tracks = ulm.link(make_points(frames, paths.reshape(-1, 2)), 1000)
+    assert tracks["track"].value_counts().tolist() == [30] * 10
+    assert tracks.attrs["history"][-1]["max_speed"] == gate
+    unrelated = ulm.link(make_points(frames, rng.random((300, 2)) * 30), 1000)
+    assert unrelated.attrs["history"][-1]["max_speed"] == 100

@@ -5,6 +5,7 @@ from typing import Any
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QLabel, QWidget
 
+from napari_ulm.data.errors import UlmError
 from napari_ulm.gui.annotate.bulk import Bulk
 from napari_ulm.gui.annotate.keymap import ON_MASKS, Command, keymap
 from napari_ulm.gui.annotate.marks import Marks
@@ -19,6 +20,7 @@ from napari_ulm.gui.annotate.tally import Tally
 from napari_ulm.gui.annotate.tuning import Tuning
 from napari_ulm.gui.dock import Dock, row
 from napari_ulm.gui.keys import bind, key_legend
+from napari_ulm.gui.stage import PARKED
 
 CLICKS = " · ".join(f"<b>{click}</b>&nbsp;{what}" for click, what in HELP.items())
 AWAY = "Keys and clicks are with another layer. <b>Select the labels layer</b> to go on labelling."
@@ -75,9 +77,14 @@ class AnnotateDock(Dock):
                 self._take_keys()
             command.action()
 
+        def needs() -> None:
+            command.needs()
+            if self.marks.layer is not None and PARKED in self.marks.layer.metadata:
+                raise UlmError("Other data is on screen; select the labels layer first.")
+
         keys = command.keys.replace("Control", "Ctrl").replace("-", "+")
         tip = f"{command.tip} ({keys})"
-        button = self.button(command.title, tip, press, command.needs, while_busy=True)
+        button = self.button(command.title, tip, press, needs, while_busy=True)
         button.setText(f"{command.title} ({keys})" if len(keys) < 7 else command.title)
         return button
 

@@ -103,6 +103,8 @@ class Marks:
             layer.data = data.copy()
         layer.data[:] = data
         layer.shown[:] = np.arange(len(data)) < count
+        # napari ignores `shown` when all of a layer's axes are on screen.
+        layer.border_color[count:] = layer.face_color[count:] = 0
         if count:
             layer.size[:count] = _SIZES[kinds] * self._size
             layer.border_color[:count] = _RGBA[kinds]

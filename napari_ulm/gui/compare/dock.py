@@ -11,7 +11,7 @@ from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QLabel, QSlider
 
 from napari_ulm.data.errors import UlmError
-from napari_ulm.data.frames import Frames, as_dask
+from napari_ulm.data.frames import Frames
 from napari_ulm.data.grid import Array
 from napari_ulm.data.recording import Recording
 from napari_ulm.evaluation.comparisons import LEVELS, MaskComparison, PointComparison, point_curve
@@ -25,7 +25,8 @@ from napari_ulm.gui.layers import OWNER, find, layer_data, outcome_colours, plac
 from napari_ulm.gui.picker import LayerPicker
 from napari_ulm.gui.plots import Plot, legend_entry
 from napari_ulm.gui.sources import item_of
-from napari_ulm.gui.stage import frame_on_screen, go_to_frame, space_ndim, units_of
+from napari_ulm.gui.stage import PARKED, frame_on_screen, go_to_frame, space_ndim, units_of
+from napari_ulm.gui.timeline import Timeline
 from napari_ulm.io.maps import Map
 
 OVERLAY, REGION = "TP FP FN", "Region"
@@ -59,7 +60,8 @@ class CompareDock(Dock):
         self.slider.setToolTip("What lies below this value is left out of the result")
         self._cut = QLabel("Threshold", minimumWidth=100)
         self.scores = QLabel(styleSheet="font-weight: bold;", wordWrap=True)
-        self.legend, self.remark = QLabel(wordWrap=True), note()
+        self.legend, self.names, self.remark = QLabel(wordWrap=True), note(), note()
+        self._pending_names = ""
         self.plot = Plot(self, "Time (s)", "Score")
         buttons = row(
             self.button("Compare", "Overlay the result on the reference", self.compare, self._pair),
@@ -68,7 +70,14 @@ class CompareDock(Dock):
             ),
         )
         widgets = [self.hint(self._pair), self.result, self.reference, self.options, buttons]
-        widgets += [row(self._cut, self.slider), self.scores, self.legend, self.plot, self.remark]
+        widgets += [
+            row(self._cut, self.slider),
+            self.names,
+            self.scores,
+            self.legend,
+            self.plot,
+            self.remark,
+        ]
         for widget in widgets:
             self.body.addWidget(widget)
         for title in SECTIONS:
@@ -77,6 +86,7 @@ class CompareDock(Dock):
         self.slider.valueChanged.connect(lambda: self.attempt(self._rescore))
         self.plot.picked.connect(self._go_to)
         self.refreshed.connect(self._follow_selection)
+        self.refreshed.connect(self._forget_if_deleted)
         self.listen(self.viewer.dims.events.point, self._on_step)
         self._followed = None
 
@@ -100,6 +110,8 @@ class CompareDock(Dock):
         shapes = find(self.viewer, REGION)
         outlines = [] if shapes is None or not shapes.visible else outlines_of(shapes)
         options = Options(**self.options.values())
+        names = f"{self.result.layer.name} against {self.reference.layer.name}"
+        self._pending_names = names + (", inside the drawn region" if outlines else "")
         self.run("Comparing", partial(pair, result, reference, options, outlines), self._show)
 
     def _pair(self) -> tuple[Item, Item]:
@@ -124,6 +136,17 @@ class CompareDock(Dock):
         if others and (not self.reference.picked_by_user or self.reference.layer is result):
             self.reference.choose(min(others, key=partial(_unlikeliness, result)))
 
+    def _forget_if_deleted(self) -> None:
+        if self.pairing is None or self._rescorer.busy or find(self.viewer, OVERLAY) is not None:
+            return
+        self.pairing = self.counts = None
+        self._rivals.cancel()
+        self.slider.setEnabled(False)
+        self.plot.hide()
+        for label in (self.names, self.scores, self.legend, self.remark):
+            label.clear()
+        self.compared.emit()
+
     def _draw(self) -> None:
         layer = find(self.viewer, REGION)
         if layer is None:
@@ -145,6 +168,7 @@ class CompareDock(Dock):
         self.slider.setValue(round(pairing.threshold / comparison.scale * LEVELS))
         self.slider.blockSignals(False)
         self.slider.setEnabled(isinstance(comparison, MaskComparison) or comparison.scored)
+        self.names.setText(self._pending_names)
         self.remark.setText(pairing.remark)
         if isinstance(comparison, MaskComparison):
             show(self.viewer, self._mask_overlay(pairing, comparison), key=OVERLAY, select=False)
@@ -169,7 +193,7 @@ class CompareDock(Dock):
 
         data = read(0, 1)[0]
         if isinstance(pairing.result, VesselMaps):
-            data = as_dask(Frames(read, (len(pairing.result), *data.shape), np.uint8))
+            data = Timeline.of(Frames(read, (len(pairing.result), *data.shape), np.uint8))
         options = {"name": OVERLAY, "colormap": outcome_colours(), "opacity": 1.0, "cache": False}
         return data, {**options, **placement(pairing.grid, pairing.frame_rate)}, "labels"
 
@@ -225,7 +249,9 @@ class CompareDock(Dock):
 
     def _on_step(self) -> None:
         pairing = self.pairing
-        if pairing is None:
+        overlay = find(self.viewer, OVERLAY)
+        # While data of the other dimension is on screen, its sliders are not this result's time.
+        if pairing is None or overlay is None or PARKED in overlay.metadata:
             return
         if pairing.frame_rate is not None:
             self.plot.mark(self.frame / pairing.frame_rate)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from napari import current_viewer
+from napari.qt import get_current_stylesheet
 from napari.utils.notifications import show_error, show_info
 from qtpy.QtWidgets import QApplication
 
@@ -55,6 +56,7 @@ def _layer(path: str) -> LayerData | None:
     from napari_ulm.gui.opening.dialog import OpenDialog
 
     dialog = OpenDialog(outcome, QApplication.activeWindow())
+    dialog.setStyleSheet(get_current_stylesheet())
     dialog.exec()
     dialog.deleteLater()
     return dialog.layer

@@ -12,7 +12,7 @@ from napari_ulm.gui.items import Item, Table
 from napari_ulm.gui.opening.waiting import wait_for
 from napari_ulm.gui.sources import item_of
 from napari_ulm.io.maps import Map, write_map
-from napari_ulm.io.points import write_points
+from napari_ulm.io.points import WRITTEN_SUFFIXES, write_points
 from napari_ulm.io.recordings import write_recording
 
 
@@ -21,6 +21,8 @@ def write_layers(path: str, layers: list[tuple[Any, dict[str, Any], str]]) -> li
     if len(layers) != 1:
         raise UlmError("A ULM file holds one layer; select one and save again.")
     item = item_of(Layer.create(*layers[0]))
+    if Path(path).suffix.lower() not in (*WRITTEN_SUFFIXES, ".zarr", ".tif", ".tiff"):
+        path += file_choices(item)[0]
     try:
         wait_for("Saving", lambda progress: save_item(item, Path(path), progress))
     except Cancelled:

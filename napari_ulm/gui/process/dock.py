@@ -42,7 +42,7 @@ class ProcessDock(Dock):
         self.presets.addItems(PRESETS)
         self._previewer, self._preview = self.new_runner(), preview.Preview()
         self._streaming: Any = None
-        self._redrawn, self._sort = (0.0, 0.0), ""
+        self._redrawn, self._sort, self._plotted = (0.0, 0.0), "", ""
         self._lay_out_stages()
         self.stages.write(PRESETS["default"])
         self.presets.textActivated.connect(lambda name: self.stages.write(PRESETS[name]))
@@ -139,6 +139,10 @@ class ProcessDock(Dock):
 
     def _start(self, title: str, work: Callable[..., Any]) -> None:
         self.live.setChecked(False)
+        if (root := Input.of(self.layer, "filter").root) != self._plotted:
+            self._plotted = root
+            for plot in self.plots.values():
+                plot.hide()
         self._streaming = None
         self.run(title, work, self._take)
 

@@ -1,5 +1,7 @@
 """Remembers what each result was made from, so that running a stage again replaces its result."""
 
+import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
@@ -9,9 +11,15 @@ from napari_ulm.gui.items import Item, Table
 from napari_ulm.gui.layers import LayerData, layer_data
 from napari_ulm.gui.sources import item_of
 
-Step = Literal["filter", "enhance", "localize", "link", "map"]
+Step = Literal["filter", "enhance", "localize", "link", "map", "preview"]
 _ORDER = get_args(Step)
 _INPUT = "ulm_input"
+
+
+def made_from(viewer: Any, layer: Any) -> list[Any]:
+    """Return the layers that the Process dock has computed from `layer`."""
+    root = str(layer.unique_id)
+    return [x for x in viewer.layers if _INPUT in x.metadata and x.metadata[_INPUT].root == root]
 
 
 @dataclass(frozen=True)
@@ -33,15 +41,19 @@ class Input:
     name: str
     root: str
     before: "Input | None" = None
+    holder: Callable[[], Any] = lambda: None
+    """Returns the layer that `item` came from, if it still exists; it may have changed since."""
 
     @classmethod
     def of(cls, layer: Any, step: Step) -> "Input":
         """Return the layer's item or, if that comes from `step` or a later one, its ancestor."""
-        item, before = item_of(layer), layer.metadata.get(_INPUT)
+        item, before, holder = item_of(layer), layer.metadata.get(_INPUT), weakref.ref(layer)
         name, root = (before.name, before.root) if before else (layer.name, str(layer.unique_id))
         while before is not None and _ORDER.index(before.step) >= _ORDER.index(step):
-            item, before = before.item, before.before
-        return cls(step, item, name, root, before)
+            item, holder, before = before.item, before.holder, before.before
+            if (ancestor := holder()) is not None:
+                item, before = item_of(ancestor), ancestor.metadata.get(_INPUT)
+        return cls(step, item, name, root, before, holder)
 
     def then(self, step: Step, item: Item) -> "Input":
         """Return the input of a following `step`, given the `item` that this one made."""

@@ -45,6 +45,7 @@ class Preview:
         yield from self._show(source, tracks, KEYS[2], frame)
 
     def _show(self, source: Input, item: Recording | Table, key: str, frame: int) -> Results:
-        result = source.result(item, key, frame)
+        # As the last step of all, so that every stage works on its source and not on it.
+        result = replace(source, step="preview").result(item, key, frame)
         result.layer[1]["name"] = key
         yield replace(result, key=key, select=False)

@@ -204,5 +204,6 @@ def _fine_grid(table: Table, settings: Settings, pixel_size: float | None = None
 def _show_maps(source: Input, maps: dict[str, Map], saturation: Any) -> Results:
     for name, picture in reversed(maps.items()):
         title = f"{name.replace('_', ' ').replace('doppler', 'Doppler')} ({picture.unit})"
+        title = title.replace("/", " per ")  # napari makes file names of layer names.
         yield source.result(picture, title, 0, visible=name == "density")
     yield Chart("saturation", {"Covered": (saturation["time_s"], saturation["fraction"])})
