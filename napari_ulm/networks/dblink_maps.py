@@ -51,7 +51,7 @@ def dblink_over_time(
     done, span = first, max(min(stops[-1], frames[-1] + 1) - first, 1)
     for index, wanted in enumerate(stops):
         report = part(progress, index / len(stops), (index + 1) / len(stops))
-        stop = int(frames[max(np.searchsorted(frames, wanted) - 1, 0)]) + 1
+        stop = int(frames[max(int(np.searchsorted(frames, wanted)) - 1, 0)]) + 1
         # The last map takes the remainder, so it is from a half to one and a half maps long.
         while stop - done >= 1.5 * length:
             report((done - first) / span / 2)

@@ -4,6 +4,7 @@ Every direction of a layer then learns at the same pace, which saves most of the
 network without normalisation needs.
 """
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -46,7 +47,7 @@ def _orthogonal(gradient: torch.Tensor, state: dict[str, torch.Tensor]) -> torch
     if not state:
         state["mean"] = torch.zeros_like(gradient)
     state["mean"].lerp_(gradient, 1 - MOMENTUM)
-    x = gradient.lerp(state["mean"], MOMENTUM).flatten(1)
+    x: torch.Tensor = gradient.lerp(state["mean"], MOMENTUM).flatten(1)
     tall = x.shape[0] > x.shape[1]
     x = (x.T if tall else x) / (x.norm() + 1e-12)
     with fast_precision(x.device):
@@ -55,7 +56,7 @@ def _orthogonal(gradient: torch.Tensor, state: dict[str, torch.Tensor]) -> torch
             mix = torch.addmm(gram, gram, gram, beta=QUINTIC[1], alpha=QUINTIC[2])
             x = torch.addmm(x, mix, x, beta=QUINTIC[0])
     # 0.2 is the usual root mean square of an AdamW step.
-    x = x.float() * (0.2 * float(x.shape[1]) ** 0.5)
+    x = x.float() * (0.2 * math.sqrt(x.shape[1]))
     return (x.T if tall else x).reshape(gradient.shape)
 
 
@@ -66,6 +67,6 @@ def _adam(
         state.update(mean=torch.zeros_like(gradient), square=torch.zeros_like(gradient))
         state["step"] = torch.zeros(())
     step = float(state["step"].add_(1))
-    mean = state["mean"].lerp_(gradient, 1 - beta1) / (1 - beta1**step)
-    square = state["square"].lerp_(gradient * gradient, 1 - beta2) / (1 - beta2**step)
+    mean: torch.Tensor = state["mean"].lerp_(gradient, 1 - beta1) / (1 - beta1**step)
+    square: torch.Tensor = state["square"].lerp_(gradient * gradient, 1 - beta2) / (1 - beta2**step)
     return mean / (square.sqrt() + 1e-8)

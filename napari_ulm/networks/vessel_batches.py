@@ -102,6 +102,6 @@ class SceneStream:
             key=lambda window: scene.targets[window][::4, ::4, 0].sum(),
         )
         # The thesis's trees point down, so they are only mirrored left to right.
-        axes = [a for a in ((1,) if thesis else (0, 1)) if rng.random() < 0.5]
+        axes = tuple(a for a in ((1,) if thesis else (0, 1)) if rng.random() < 0.5)
         features, targets = scene.features[window], scene.targets[window]
         return mirrored(features, axes), scene.conditions, np.flip(targets, axes)

@@ -5,7 +5,7 @@ noise calls for. Everything is in pixels, apart from speed.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -123,7 +123,7 @@ def draw_features(
     return features.reshape(*grid.shape, CHANNELS)
 
 
-def mirrored(features: Array, axes: Sequence[int]) -> Array:
+def mirrored(features: Array, axes: tuple[int, ...]) -> Array:
     """Return the features that the same tracks would give, mirrored along `axes`."""
     flipped = np.flip(features, axes).copy()
     for axis in axes:

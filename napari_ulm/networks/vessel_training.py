@@ -1,6 +1,6 @@
 """Training a vessel model on simulated trees."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -60,10 +60,10 @@ def train_vessels(
         varied = held_out.batch(np.random.default_rng([0, 0, 1]), torch.device("cpu"))
 
         def loss(rng: np.random.Generator, device: torch.device) -> Tensor:
-            return _scene_loss(network, *stream.batch(rng, device), settings=settings)
+            return _scene_loss(network, stream.batch(rng, device), settings)
 
         def score(device: torch.device) -> float:
-            varied_loss = _scene_loss(network, *(x.to(device) for x in varied), settings=settings)
+            varied_loss = _scene_loss(network, [x.to(device) for x in varied], settings)
             return _mean_f1(network, trees) - float(varied_loss)
 
     unused = ("thesis_share",) if isinstance(network, DBlink) else DBLINK_ONLY
@@ -85,13 +85,10 @@ def mask_loss(
 
 
 def _scene_loss(
-    network: torch.nn.Module,
-    features: Tensor,
-    conditions: Tensor,
-    targets: Tensor,
-    settings: VesselTraining,
+    network: torch.nn.Module, batch: Sequence[Tensor], settings: VesselTraining
 ) -> Tensor:
-    logits = network(features, conditions).float()
+    features, conditions, targets = batch
+    logits: Tensor = network(features, conditions).float()
     exact = targets[:, 1, 0, 0].isnan()
     loss = logits.new_zeros(())
     for rows, output, weight in (

@@ -127,10 +127,10 @@ def draw_steps(steps: Steps, values: Array, grid: Grid, out: Array | None = None
     starts = np.ones(len(steps), bool)
     starts[1:] = steps.track[1:] != steps.track[:-1]
     add_steps(
-        np.require(steps.position, np.float64, "CW"),
-        np.require(steps.move, np.float64, "CW"),
+        np.require(steps.position, np.float64, ("C", "W")),
+        np.require(steps.move, np.float64, ("C", "W")),
         starts,
-        np.require(values, np.float32, "CW"),
+        np.require(values, np.float32, ("C", "W")),
         np.array(grid.origin),
         np.array(grid.spacing),
         np.array(grid.shape, np.int64),

@@ -97,7 +97,7 @@ def mislinked(points: Points, rng: np.random.Generator, reach: float) -> Points:
     last = np.append(first[1:], len(points)) - 1
     starts = np.column_stack([points.frame[first] * 2 * reach, points.position[first]])
     ends = np.column_stack([(points.frame[last] + 1) * 2 * reach, points.position[last]])
-    nearest = KDTree(starts).query(ends, distance_upper_bound=reach)[1]
+    nearest = np.asarray(KDTree(starts).query(ends, distance_upper_bound=reach)[1])
     head = np.arange(len(first) + 1)
     shuffled = rng.permutation(len(first))
     head[nearest[shuffled]] = shuffled  # of the ends that claim one start, one wins

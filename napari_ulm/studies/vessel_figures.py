@@ -20,8 +20,8 @@ STYLES = {CONVENTIONAL: {"color": "0.55", "ls": ":"}, BLUR: {"color": "black", "
 
 def usual_concentration(scores: pd.DataFrame) -> pd.DataFrame:
     """Return the rows of the concentration nearest to the thesis's 100 bubbles."""
-    distance = (scores["bubbles"] - 100).abs()
-    return scores[scores["bubbles"] == scores["bubbles"].iloc[int(distance.argmin())]]
+    nearest: int = min(scores["bubbles"], key=lambda bubbles: abs(bubbles - 100))
+    return scores[scores["bubbles"] == nearest]
 
 
 def write_study(scores: pd.DataFrame, folder: Path) -> None:

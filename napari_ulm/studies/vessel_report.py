@@ -82,7 +82,7 @@ def write_report(
     page["t"].legend(
         *page["e"].get_legend_handles_labels(), ncols=3, fontsize=8, loc="upper center"
     )
-    style = {"family": "monospace", "fontsize": 7, "va": "top", "parse_math": False}
+    style: dict[str, Any] = {"family": "monospace", "fontsize": 7, "va": "top", "parse_math": False}
     page["t"].text(0, 0.85, text, in_layout=False, **style)
     with replacing(path) as draft:
         figure.savefig(draft, dpi=170)

@@ -55,7 +55,8 @@ def score_methods(
                 row["average_precision"] = average_precision(values, mask)
             yield row | mask_counts(predicted, mask, where).row()
 
-    table, share = [], 1 / (len(models) + 1)
+    table: list[dict[str, Any]] = []
+    share = 1 / (len(models) + 1)
     for n, model in enumerate(models):
         report = part(progress, n * share, (n + 1) * share)
         maps = reconstruct_over_time(tracks, grid, frame_rate, stops, model, report)

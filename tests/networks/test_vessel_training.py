@@ -85,7 +85,7 @@ def test_mirroring_the_tracks_mirrors_the_features(axis):
         draw_features(p, ROOT, 100, Quality.of(points, 100), 1.0)
         for p in (points, Points(points.track, points.frame, position))
     )
-    assert np.abs(mirrored(other, [axis]) - plain).max() < 1e-3 < plain.max(axis=(0, 1)).min()
+    assert np.abs(mirrored(other, (axis,)) - plain).max() < 1e-3 < plain.max(axis=(0, 1)).min()
 
 
 def test_the_tracks_error_is_measured_despite_wrong_links():
