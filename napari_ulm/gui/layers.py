@@ -18,7 +18,6 @@ from napari_ulm.gui.display import Display
 from napari_ulm.gui.items import ITEM, Item, Kind, Table, VesselMaps
 from napari_ulm.gui.rows import TAIL, RowWindow
 from napari_ulm.gui.stage import DISPLAY, WINDOW, Stage, frame_on_screen, units_of
-from napari_ulm.gui.timeline import Timeline
 from napari_ulm.io.maps import Map
 from napari_ulm.processing.localize import is_enhanced
 
@@ -44,6 +43,13 @@ def placement(grid: Grid, frame_rate: float | None = None) -> dict[str, Any]:
     }
 
 
+def timeline(frames: Frames) -> Any:
+    """Return the Dask array for a layer. Dask loads here, which keeps a dock quick to open."""
+    from napari_ulm.gui.timeline import Timeline
+
+    return Timeline.of(frames)
+
+
 def outcome_colours() -> DirectLabelColormap:
     """Return the colour map of a Labels layer that holds `Outcome` values."""
     colours: dict[int | None, str] = {int(outcome): colour for outcome, colour in COLOURS.items()}
@@ -67,7 +73,7 @@ def layer_data(item: Item, name: str, frame: int = 0, **style: Any) -> LayerData
 def prepare(viewer: Any, described: LayerData) -> None:
     """Get the viewer ready for a layer. A reader calls this, since napari adds its layers."""
     data, labels = described[0], described[1]["axis_labels"]
-    if len(labels) == 3 and isinstance(data, Timeline):
+    if len(labels) == 3 and hasattr(data, "declining"):
         viewer.dims.ndisplay = 2
     Stage.attach(viewer).make_way(sum(axis != "t" for axis in labels))
 
@@ -150,7 +156,7 @@ def _recording(rec: Recording, frame: int) -> LayerData:
         "rgb": False,
         "metadata": {DISPLAY: display},
     }
-    return Timeline.of(display.frames), options, "image"
+    return timeline(display.frames), options, "image"
 
 
 def _table(table: Table, frame: int) -> LayerData:
@@ -212,4 +218,4 @@ def _vessel_maps(item: VesselMaps) -> LayerData:
         "colormap": "inferno",
         "cache": False,
     }
-    return Timeline.of(frames), options, "image"
+    return timeline(frames), options, "image"

@@ -15,7 +15,6 @@ from numpy.typing import ArrayLike
 from qtpy.QtCore import QCoreApplication, QTimer
 
 from napari_ulm.data.grid import SPACE_AXES
-from napari_ulm.gui.timeline import Timeline
 
 DISPLAY, WINDOW, PARKED = "ulm_display", "ulm_window", "ulm_parked"
 """Metadata keys: a layer's `Display`, its `RowWindow`, and whether it was visible when hidden."""
@@ -89,7 +88,7 @@ class Stage:
         """Turn the viewer to a layer that is new, or has just been given ULM axes."""
         if DISPLAY in layer.metadata and QCoreApplication.instance() is not None:
             layer.metadata[DISPLAY].hurried = self.stepping
-        if isinstance(layer.data, Timeline):
+        if hasattr(layer.data, "declining"):
             self._guard(layer)
             layer.events.data.connect(lambda event: self._guard(event.source))
         if WINDOW in layer.metadata:
@@ -112,7 +111,7 @@ class Stage:
         layer.data.time_on_screen = lambda: dims.ndim - ndim in dims.displayed
 
     def _keep_time_off_screen(self) -> None:
-        long = [x for x in self._shown() if isinstance(x.data, Timeline) and x.data.declining]
+        long = [x for x in self._shown() if getattr(x.data, "declining", False)]
         if long:
             self._viewer.dims.ndisplay = 2
             self._focus(self._ndim or 2, turn=True)

@@ -16,11 +16,10 @@ from napari_ulm.gui.display import Look
 from napari_ulm.gui.dock import Dock, row, why_not
 from napari_ulm.gui.forms import Form, note
 from napari_ulm.gui.items import Item, Table
-from napari_ulm.gui.layers import item_grid, layer_data, placement, show
+from napari_ulm.gui.layers import item_grid, layer_data, placement, show, timeline
 from napari_ulm.gui.opening.opener import open_path, reopen, save_as, source_of
 from napari_ulm.gui.sources import item_of, recording_of
 from napari_ulm.gui.stage import DISPLAY, frame_on_screen, space_ndim, time_axis
-from napari_ulm.gui.timeline import Timeline
 from napari_ulm.io.maps import Map
 
 # The viewer's last three axes, from the one that is off screen to the horizontal one.
@@ -168,7 +167,7 @@ def _restyle(layer: Any, look: Look) -> None:
     if look == display.look:
         return
     display.set_look(look)
-    layer.data = Timeline.of(display.frames)
+    layer.data = timeline(display.frames)
     layer.translate = placement(display.grid, display.rec.frame_rate)["translate"]
     layer.contrast_limits_range = layer.contrast_limits = display.limits
 

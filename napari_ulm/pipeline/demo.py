@@ -99,7 +99,7 @@ def _write(path: Path, title: str, panels: dict[str, tuple[Array, Any]], grid: G
     from matplotlib.figure import Figure
 
     low, high = grid.to_mm([np.full(grid.ndim, -0.5), np.array(grid.shape) - 0.5])
-    figure = Figure(figsize=(14, 4.8), dpi=150, layout="constrained")
+    figure = Figure(figsize=(14, 5.4), dpi=150, layout="constrained")
     figure.suptitle(title)
     for axes, (name, (image, style)) in zip(
         figure.subplots(1, len(panels)), panels.items(), strict=True

@@ -256,7 +256,8 @@ def test_opening_the_docks_imports_no_torch():
     script = (
         "import sys, napari; from napari_ulm.gui.launch import open_docks; "
         "viewer = napari.Viewer(); open_docks(viewer, 'View').refresh(); "
-        "assert list(viewer.window.dock_widgets)[2] == 'Process (ULM)'; assert 'torch' not in sys.modules; "
+        "assert list(viewer.window.dock_widgets)[2] == 'Process (ULM)'; "
+        "assert 'torch' not in sys.modules; "
         "viewer.close()"
     )
     subprocess.run([sys.executable, "-c", script], check=True, timeout=120)

@@ -21,12 +21,19 @@ from napari_ulm.gui.compare.pairing import Options, Pairing, baseline_scores, ou
 from napari_ulm.gui.dock import Dock, row
 from napari_ulm.gui.forms import Fold, Form, note
 from napari_ulm.gui.items import Item, Table, VesselMaps, stop_at
-from napari_ulm.gui.layers import OWNER, find, layer_data, outcome_colours, placement, show
+from napari_ulm.gui.layers import (
+    OWNER,
+    find,
+    layer_data,
+    outcome_colours,
+    placement,
+    show,
+    timeline,
+)
 from napari_ulm.gui.picker import LayerPicker
 from napari_ulm.gui.plots import Plot, legend_entry
 from napari_ulm.gui.sources import item_of
 from napari_ulm.gui.stage import PARKED, frame_on_screen, go_to_frame, space_ndim, units_of
-from napari_ulm.gui.timeline import Timeline
 from napari_ulm.io.maps import Map
 
 OVERLAY, REGION = "TP FP FN", "Region"
@@ -193,7 +200,7 @@ class CompareDock(Dock):
 
         data = read(0, 1)[0]
         if isinstance(pairing.result, VesselMaps):
-            data = Timeline.of(Frames(read, (len(pairing.result), *data.shape), np.uint8))
+            data = timeline(Frames(read, (len(pairing.result), *data.shape), np.uint8))
         options = {"name": OVERLAY, "colormap": outcome_colours(), "opacity": 1.0, "cache": False}
         return data, {**options, **placement(pairing.grid, pairing.frame_rate)}, "labels"
 
