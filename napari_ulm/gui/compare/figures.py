@@ -11,6 +11,7 @@ from qtpy.QtWidgets import QWidget
 from napari_ulm.data.errors import UlmError
 from napari_ulm.data.grid import Array
 from napari_ulm.data.progress import Progress, part
+from napari_ulm.evaluation.comparisons import resample
 from napari_ulm.gui.compare.pairing import Options, pair
 from napari_ulm.gui.compare.vessel_view import VesselView
 from napari_ulm.gui.dock import row, why_not
@@ -78,11 +79,12 @@ class FiguresPanel(QWidget):
 
         def work(progress: Progress) -> Scored:
             whole: Any = pair(result, reference, options, [], part(progress, 0, 0.05)).comparison
-            ordered = isinstance(reference, Map) and reference.unit == "Strahler order"
-            known: Any = reference
+            truth = whole.reference
+            if isinstance(reference, Map) and reference.name == "Strahler order":
+                truth = resample(reference.array, reference.grid, result.grid)
             scores = score_methods(
                 *(tracks, result.grid, result.source.frame_rate),
-                known.array if ordered and known.grid == result.grid else whole.reference,
+                truth,
                 [stop for stop in view.comparison.stops if tracks["frame"].min() < stop <= until],
                 [view.model],
                 region=None if view.comparison.region.all() else view.comparison.region,

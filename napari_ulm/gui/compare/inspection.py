@@ -141,6 +141,7 @@ class InspectionPanel(QWidget):
                 data = both.outcomes(side, view.threshold)
                 described: Any = data, {**style, **placement(grid)}, "labels"
                 self._hidden.append(show(viewer, described, key=SIDES[side], select=False))
+                self._hidden[-1].name_overlay.visible = True
                 lines.append(
                     f"{SIDES[side].split()[0]}, {name}: F1 {counts.f1:.3f}, "
                     f"precision {counts.precision:.3f}, recall {counts.recall:.3f}."
