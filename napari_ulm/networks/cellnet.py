@@ -1,5 +1,9 @@
 """The network of the default model: a small residual U-Net over cells, in 2D+t or 3D+t."""
 
+from collections import deque
+from collections.abc import Iterator
+from itertools import chain
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -9,30 +13,51 @@ from napari_ulm.networks.features import channel_count
 DILATIONS = (1, 2, 4, 1)  # in time, at the coarse level
 HALO_FRAMES = 3 + sum(DILATIONS)
 HALO_CELLS = 4 + 2 * len(DILATIONS)
+GROUP_CELLS = 2**17
 
 
 class Block(nn.Module):
-    """A convolution in time, then one in space, added to the input (batch * t, c, *space)."""
+    """A convolution in time, then one in space, added to groups of frames (t, *space, c)."""
 
     def __init__(self, ndim: int, width: int, dilation: int) -> None:
         super().__init__()
         inner = width // (ndim - 1)  # a 3D kernel has three times the taps
-        self.time = nn.Conv2d(width, inner, (3, 1), padding=(dilation, 0), dilation=(dilation, 1))
+        self.time = nn.Conv2d(width, inner, (3, 1), dilation=(dilation, 1))
         self.space = (nn.Conv2d if ndim == 2 else nn.Conv3d)(inner, inner, 3, padding=1)
         self.mix = nn.Linear(inner, width)
 
-    def forward(self, x: Tensor, frames: int) -> Tensor:
-        # With channels last, each of these changes of shape is a view.
-        last = x.movedim(1, -1)
-        rows = last.reshape(len(x) // frames, frames, -1, x.shape[1]).movedim(-1, 1)
-        y = F.relu(self.time(rows), inplace=True).movedim(1, -1).reshape(*last.shape[:-1], -1)
-        y = F.relu(self.space(y.movedim(-1, 1)), inplace=True)
-        mixed: Tensor = self.mix(y.movedim(1, -1))
-        return x + mixed.movedim(-1, 1)
+    def forward(self, groups: Iterator[Tensor]) -> Iterator[Tensor]:
+        reach = self.time.dilation[0]
+        for window in _windows(groups, reach):
+            # With channels last, each of these changes of shape is a view.
+            x, rows = window[reach:-reach], window.flatten(1, -2)[None].movedim(-1, 1)
+            y = F.relu(self.time(rows), inplace=True).movedim(1, -1).reshape(*x.shape[:-1], -1)
+            yield x + self.mix(F.relu(self.space(y.movedim(-1, 1)), inplace=True).movedim(1, -1))
+
+
+def _last(layer: nn.Module, x: Tensor) -> Tensor:
+    """Apply a convolution to (t, *space, channel)."""
+    y: Tensor = layer(x.movedim(-1, 1))
+    return y.movedim(1, -1)
+
+
+def _windows(groups: Iterator[Tensor], reach: int) -> Iterator[Tensor]:
+    """Yield each group of frames with `reach` more on each side, which are zeros past the ends."""
+    group = next(groups)
+    zeros = group.new_zeros(reach, *group.shape[1:])
+    held, sizes = [zeros, group], deque([len(group)])
+    for group in chain(groups, [zeros]):
+        frames = torch.cat([*held, group])
+        if group is not zeros:
+            sizes.append(len(group))
+        while sizes and len(frames) >= sizes[0] + 2 * reach:
+            yield frames[: sizes[0] + 2 * reach]
+            frames = frames[sizes.popleft() :]
+        held = [frames]
 
 
 class CellNet(nn.Module):
-    """Maps features (batch, t, channel, *cells) to votes (batch, t, 1 + ndim, *cells).
+    """Maps features (t, channel, *cells) to votes (t, 1 + ndim, *cells).
 
     A vote is the logit of a bubble's share in the cell, and the offset to it in pixels.
     """
@@ -54,16 +79,20 @@ class CellNet(nn.Module):
             self.vote.bias[0] = -5.0  # bubbles are rare
 
     def forward(self, features: Tensor) -> Tensor:
-        batch, frames = features.shape[:2]
-        ndim = features.ndim - 3
-        x, summit, trust = features.flatten(0, 1).tensor_split([-2 * ndim, -ndim], dim=1)
-        x = x.movedim(1, -1).contiguous().movedim(-1, 1)
-        x = self.before(self.enter(x), frames)
-        coarse = self.down(x)
+        # A few frames at a time flow through all the layers, so that they stay in the cache.
+        ndim = features.ndim - 2
+        size = len(features) if self.training else max(GROUP_CELLS // features[0, 0].numel(), 1)
+        inputs, summit, trust = features.tensor_split([-2 * ndim, -ndim], dim=1)
+        skips: deque[Tensor] = deque()
+
+        def descend(x: Tensor) -> Tensor:
+            skips.append(x)
+            return _last(self.down, x)
+
+        groups = (group.movedim(1, -1).contiguous().float() for group in inputs.split(size))
+        stream = map(descend, self.before(_last(self.enter, x) for x in groups))
         for block in self.coarse:
-            coarse = block(coarse, frames)
-        x = self.after(x + self.up(coarse), frames)
-        x = self.last(x, frames)
-        mass, offset = self.vote(x.movedim(1, -1)).float().movedim(-1, 1).tensor_split([1], dim=1)
-        votes = torch.cat([mass, offset.lerp(summit, trust)], dim=1)
-        return torch.unflatten(votes, 0, (batch, frames))
+            stream = block(stream)
+        fine = self.last(self.after(_last(self.up, x) + skips.popleft() for x in stream))
+        votes = torch.cat([self.vote(x).float() for x in fine]).movedim(-1, 1)
+        return torch.cat([votes[:, :1], votes[:, 1:].lerp(summit.float(), trust.float())], dim=1)

@@ -45,7 +45,7 @@ def label_task(model: Loaded, reviewed: Reviewed, info: dict[str, Any], progress
         if standard:
             inputs: Any = standard.channels(*complex_and_coherence(rec, first, last))[own]
         elif profile:
-            inputs = features(rec.read(first, last), profile, own).half()
+            inputs = features(rec.read(first, last), profile, own)
             known = known[:, *[slice(None, None, 2)] * rec.grid.ndim]
             extra = np.subtract(inputs.shape[2:], known.shape[1:])
             known = np.pad(known, [(0, 0), *((0, n) for n in extra)])

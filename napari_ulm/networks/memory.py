@@ -1,13 +1,12 @@
 """Running a network on the best device, in pieces small enough for its memory."""
 
+import math
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 from napari_ulm.networks.devices import best_device
-
-MOST_VALUES = 2**26  # of one input; the network's own tensors are a few times that
 
 
 class Runner:
@@ -19,7 +18,7 @@ class Runner:
 
     def __init__(self, network: torch.nn.Module, axes: range, halo: int) -> None:
         self.device = best_device()
-        self.limit = MOST_VALUES
+        self.limit = math.inf  # values in one input
         self._network, self._axes, self._halo = network, axes, halo
 
     def __call__(self, x: Tensor) -> Tensor:
@@ -36,7 +35,7 @@ class Runner:
                     raise
             self.limit = min(self.limit, x.numel() - 1)
             if not divisible:
-                self.device, self.limit = torch.device("cpu"), MOST_VALUES
+                self.device, self.limit = torch.device("cpu"), math.inf
                 return self._run(x)
         first = self(x.narrow(axis, 0, middle + halo)).narrow(axis, 0, middle)
         second = self(x.narrow(axis, middle - halo, side - middle + halo))
@@ -45,4 +44,4 @@ class Runner:
     def _run(self, x: Tensor) -> Tensor:
         network: Callable[[Tensor], Tensor] = self._network.to(self.device)
         with torch.no_grad():
-            return network(x.to(self.device).float()).cpu()
+            return network(x.to(self.device)).cpu()

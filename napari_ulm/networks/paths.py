@@ -64,10 +64,13 @@ def path_sums(field: Array, fans: Sequence[Fan], keep: slice, threads: int = 1) 
     # along a path is one offset into a flat array, the same for every cell.
     planes = np.zeros((2, len(field) + 2 * reach + 2, 2**ndim, *(cells + gap)), np.float32)
     inside: Any = tuple(slice(n) for n in cells)
-    for plane, corner in enumerate(product((0, 1), repeat=ndim)):
-        pixels = field[:, *(slice(c, None, 2) for c in corner)]
-        room = planes[:, reach + 1 : -reach - 1, plane][:, :, *inside]
-        room[0], room[1] = pixels.real, pixels.imag
+
+    def lay_out(t: int) -> None:
+        for plane, corner in enumerate(product((0, 1), repeat=ndim)):
+            pixels = field[t, *(slice(c, None, 2) for c in corner)]
+            room = planes[:, reach + 1 + t, plane][:, *inside]
+            room[0], room[1] = pixels.real, pixels.imag
+
     per_frame, per_plane, *per_axis = np.array(planes.strides[1:]) // 4
     frames = np.arange(len(field))[keep]
     sums = np.zeros((len(frames), 2 * len(fans), cells[0], *(cells[1:] + gap)), np.float32)
@@ -85,6 +88,7 @@ def path_sums(field: Array, fans: Sequence[Fan], keep: slice, threads: int = 1) 
             _best_paths(real, imaginary, starts, flat[row, 2 * n], flat[row, 2 * n + 1])
 
     with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(lay_out, range(len(field))))
         list(pool.map(search, range(len(frames))))
     return sums[:, :, *inside]
 

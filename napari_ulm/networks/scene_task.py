@@ -44,10 +44,10 @@ class Example:
         target = vote_targets(frame, position, (len(inputs), *inputs.shape[2:]))
         # Without this, the few crowded scenes would outweigh all the others.
         weight = 0.1 / (target[:, 0].sum() + 60).sqrt()
-        return cls(inputs.half(), target, weight if known is None else weight * known)
+        return cls(inputs, target, weight if known is None else weight * known)
 
     def loss(self, network: torch.nn.Module, device: torch.device) -> Tensor:
-        votes = network(self.features.to(device, torch.float32)[None])[0]
+        votes = network(self.features.to(device))
         return vote_loss(votes, self.target.to(device), self.weight.to(device))
 
 

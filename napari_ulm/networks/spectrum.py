@@ -8,6 +8,7 @@ import numpy as np
 from napari_ulm.data.grid import Array
 
 USUAL_SIGMA = 1.8
+NARROWEST = 1.27  # 3 pixels at half height
 SIGMAS = np.geomspace(0.6, 5.4, 11)
 CARRIERS = np.linspace(-np.pi, np.pi, 48, endpoint=False)
 
@@ -32,7 +33,9 @@ class Spot:
         kept = (1 + ratio[:, 0] ** 2) ** (-len(sigma) / 2)
         white = np.minimum(1 / (2 * math.sqrt(math.pi) * ratio * sigma), 1).prod(axis=1)
         gain = kept**2 / ((1 - self.share) * white + self.share * kept)
-        return [float(s) for s in ratio[gain.argmax()] * sigma]
+        # A grain finer than any bubble is the noise's own, and then the matched width is this.
+        least = np.sqrt(np.maximum(NARROWEST**2 - 2 * sigma**2, 0))
+        return [float(s) for s in np.maximum(ratio[gain.argmax()] * sigma, least)]
 
 
 def fit_spot(spectrum: Array, frames: int, *, carrier: bool) -> Spot:

@@ -21,12 +21,12 @@ from napari_ulm.networks.votes import CROWD_FRAMES, draw_votes
 REACH = HALO_FRAMES + CROWD_FRAMES
 BLOCK_VOXELS = 2**24
 BLOCK_FRAMES = (8, 128)
-SAMPLE_VOXELS = 2**22  # in each of three stretches
+SAMPLE_VOXELS = 2**20  # in each of three stretches
 
 
 def sample_spans(rec: Recording) -> list[tuple[int, int]]:
     """Return up to three stretches, spread over the recording, in which to measure it."""
-    length = int(np.clip(SAMPLE_VOXELS // rec.grid.size, 4, 32))
+    length = int(np.clip(SAMPLE_VOXELS // rec.grid.size, 3, 32))
     if len(rec) <= 3 * length:
         return [(0, len(rec))]
     starts = (len(rec) * sixth // 6 - length // 2 for sixth in (1, 3, 5))
@@ -70,7 +70,7 @@ class Enhancer:
             self._run = Runner(model.network, range(1), 0)
         else:
             block = self._from_votes
-            self._run = Runner(model.network, range(3, 3 + rec.grid.ndim), HALO_CELLS)
+            self._run = Runner(model.network, range(2, 2 + rec.grid.ndim), HALO_CELLS)
         self._edges = [0, *(stop for _, stop in rec.chunks(size))]
         self._blocks = Blocks(block, self._edges)
         # Features run ahead by the network's reach, so that a block needs few blocks of them.
@@ -96,13 +96,13 @@ class Enhancer:
     def _feature_block(self, index: int) -> Array:
         start, stop = self._feature_edges[index : index + 2]
         first, last, own = context(self._rec, start, stop, HALO)
-        return features(self._rec.read(first, last), self._profile, own).half().numpy()
+        return features(self._rec.read(first, last), self._profile, own).numpy()
 
     def _from_votes(self, index: int) -> Array:
         start, stop = self._edges[index : index + 2]
         first, last, own = context(self._rec, start, stop, REACH)
-        votes = self._run(torch.tensor(self._features(first, last))[None])
-        return draw_votes(votes[0], self._rec.grid.shape, own)
+        votes = self._run(torch.tensor(self._features(first, last)))
+        return draw_votes(votes, self._rec.grid.shape, own)
 
     def _from_patches(self, index: int) -> Array:
         start, stop = self._edges[index : index + 2]

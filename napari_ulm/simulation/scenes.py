@@ -43,11 +43,11 @@ def random_scene(rng: Generator, shape: tuple[int, ...]) -> Scene:
         amplitude = amplitude * np.exp(1j * _phases(rng, position[..., 0], carrier))
     filtering = _clutter_filter(rng, length, likely=phased)
 
-    background, speckle = _background(rng, shape, psf, filtering)
+    background, speckle, matched = _background(rng, shape, psf, filtering)
     # Brightness is drawn about the level at which a matched filter starts to see the bubble.
-    area = float(np.mean(np.abs(psf) ** 2)) ** (0.5 if form == "magnitude" else 1)
+    matched **= 0.5 if form == "magnitude" else 1
     level = rng.uniform(len(space) + 0.5, 12) if rng.random() < 0.6 else rng.uniform(11, 48)
-    amplitude = amplitude * math.sqrt(10 ** (level / 10) * (speckle + (1 - speckle) / area))
+    amplitude = amplitude * math.sqrt(10 ** (level / 10) * (speckle + (1 - speckle) * matched))
     spectra = _point_spectra(position, amplitude, space)
     spectra = (filtering @ spectra.reshape(len(spectra), -1)).reshape(shape)
     bubbles = fft.ifftn(spectra * psf, axes=axes, overwrite_x=True)
@@ -89,10 +89,13 @@ def _transfer(rng: Generator, space: list[int], sigmas: Array) -> Array:
         k = k @ np.linalg.qr(rng.normal(size=(len(space), len(space))))[0]
     k = k * sigmas
     transfer = np.exp(-0.5 * (k**2).sum(-1))
-    if rng.random() < 0.35:  # an aperture with an edge, which gives side lobes
-        edge = np.abs(k[..., 1:]) / 1.7
-        taper = 1 - rng.random() * np.minimum(edge, 1) ** rng.choice([1, 2])
-        transfer = np.exp(-0.5 * k[..., 0] ** 2) * (taper / (1 + edge**16)).prod(-1)
+    if rng.random() < 0.5:  # an aperture with an edge and a rough lens, which give side lobes
+        edge = k[..., 1:] / 1.6
+        taper = 1 - rng.random() ** 3 * np.minimum(np.abs(edge), 1) ** rng.choice([1, 2])
+        ripples = rng.uniform(1.5, 6, (3, len(space) - 1)), rng.uniform(0, 7, (3, len(space) - 1))
+        lens = np.cos(edge[..., None, :] * ripples[0] + ripples[1]).sum((-2, -1))
+        transfer = np.exp(-0.5 * k[..., 0] ** 2 + 0.4j * rng.random() * lens)
+        transfer *= (taper / (1 + np.minimum(edge**2, 4) ** 12)).prod(-1)
     if rng.random() < 0.3:
         transfer = transfer * np.exp(1j * (k**2 @ rng.normal(0, 0.25, len(space))))
     return np.asarray(transfer / np.abs(transfer.mean()), np.complex64)
@@ -184,21 +187,29 @@ def _noise(rng: Generator, shape: tuple[int, ...]) -> Array:
 
 def _background(
     rng: Generator, shape: tuple[int, ...], psf: Array, filtering: Array
-) -> tuple[Array, float]:
-    """Return noise and tissue residue of about unit power, and the share that is not white."""
+) -> tuple[Array, float, float]:
+    """Return noise and tissue residue of about unit power, the share that is speckle, and the
+    part of the rest that passes a matched filter."""
     length, *space = shape
     shares = [0, _log_uniform(rng, 0.01, 0.5), rng.uniform(0.5, 0.9), rng.uniform(0.9, 1)]
     speckle = float(rng.choice(shares, p=[0.3, 0.2, 0.17, 0.33]))
     frames = _noise(rng, shape) * np.float32(math.sqrt(1 - speckle))
+    matched = 1 / float(np.mean(np.abs(psf) ** 2))
+    if rng.random() < 0.3:  # a beamformer's noise is white in depth, and has grain only across
+        across = np.abs(psf[0]) / np.sqrt(np.mean(np.abs(psf[0]) ** 2) / psf[0].size)
+        frames = fft.ifftn(frames * across, axes=range(2, len(shape)))
+        matched = 1 / float(
+            np.mean(np.abs(psf[:, *[0] * (len(space) - 1)] / psf.mean(0).flat[0]) ** 2)
+        )
     if length > 8:
         frames = (filtering[:, MARGIN:-MARGIN] @ frames.reshape(length, -1)).reshape(shape)
     if not speckle:
-        return frames, speckle
+        return frames, speckle, matched
     spectra, tissue = _noise(rng, shape), rng.random() < 0.55
     if tissue:
         share = rng.uniform(0.05, 1) ** 0.4
-        spectra = spectra * math.sqrt(1 - share) + _tissue(rng, shape) * math.sqrt(share)
-    grain = psf if rng.random() < 0.75 else np.abs(psf) ** _log_uniform(rng, 0.1, 1.5)
+        spectra = spectra * math.sqrt(1 - share) + _tissue(rng, shape, psf) * math.sqrt(share)
+    grain = psf if tissue or rng.random() < 0.6 else np.abs(psf) ** _log_uniform(rng, 0.1, 1.5)
     grain = grain * math.sqrt(speckle * grain.size / np.mean(np.abs(grain) ** 2))
     coloured: Array = fft.ifftn(spectra * grain, axes=range(1, len(shape)), overwrite_x=True)
     if tissue and rng.random() < 0.7:
@@ -206,7 +217,7 @@ def _background(
     if tissue and rng.random() < 0.3:  # a rolling mean fits worst in the first and last frames
         from_end = np.arange(length)[:: rng.choice([-1, 1])].reshape(-1, *[1] * len(space))
         coloured *= 1 + rng.uniform(0, 3) * np.maximum(1 - from_end / 5, 0)
-    return frames + coloured, speckle
+    return frames + coloured, speckle, matched
 
 
 def _organs(rng: Generator, shape: tuple[int, ...]) -> Array:
@@ -222,7 +233,7 @@ def _organs(rng: Generator, shape: tuple[int, ...]) -> Array:
     return np.asarray(np.exp(uneven - 0.15), np.float32)
 
 
-def _tissue(rng: Generator, shape: tuple[int, ...]) -> Array:
+def _tissue(rng: Generator, shape: tuple[int, ...], psf: Array) -> Array:
     """Return the spectra of speckle of unit power that changes slowly and drifts as a whole."""
     length, *space = shape
     modes, time = int(rng.choice([1, 1, 2, 4, 12])), np.arange(length)[:, None]
@@ -231,6 +242,14 @@ def _tissue(rng: Generator, shape: tuple[int, ...]) -> Array:
     if rng.random() < 0.5:  # tissue that sways to and fro has no one Doppler shift
         courses = courses.real * math.sqrt(2)
     spectra = (courses.astype(np.complex64) @ _noise(rng, (modes, math.prod(space)))).reshape(shape)
+    if rng.random() < 0.6:  # strong reflectors: as bright as faint bubbles, but going nowhere
+        count = int(rng.integers(2, 12))
+        sway = np.cos(time * rng.uniform(0.12, 0.5, count) + rng.uniform(0, 7, count))
+        peaks = rng.uniform(2, 5.5, count) * np.exp(7j * rng.random(count)) * sway
+        places = np.broadcast_to(rng.random((count, len(space))) * space, (*sway.shape, len(space)))
+        spectra += _point_spectra(
+            places, peaks * np.sqrt(np.mean(np.abs(psf) ** 2) / psf.size), space
+        )
     drift = time * rng.normal(0, _log_uniform(rng, 0.003, 0.2), len(space))
     return np.asarray(spectra * _point_spectra(drift[:, None], np.ones((length, 1)), space))
 

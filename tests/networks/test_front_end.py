@@ -77,16 +77,16 @@ class SmallGpu(torch.nn.Module):
     ],
 )
 def test_running_out_of_gpu_memory_leads_to_smaller_tiles(monkeypatch, share, error):
-    network, x = CellNet(2, 8), torch.randn(1, 3, channel_count(2) + 4, 70, 90)
+    network, x = CellNet(2, 8), torch.randn(3, channel_count(2) + 4, 70, 90)
     with torch.no_grad():
         whole = network(x)
     monkeypatch.setattr(memory, "best_device", lambda: torch.device("cuda"))
     monkeypatch.setattr(torch.Tensor, "to", lambda tensor, device: tensor)
     gpu = SmallGpu(network, share * x.numel(), error)
-    tiled = memory.Runner(gpu, range(3, 5), HALO_CELLS)(x)
+    tiled = memory.Runner(gpu, range(2, 4), HALO_CELLS)(x)
     np.testing.assert_allclose(tiled, whole, atol=1e-5)
     # With no room at all, the CPU takes over.
     assert {on_gpu for on_gpu, _ in gpu.sizes} == {share > 0}
     gpu.error = RuntimeError("another fault")
     with pytest.raises(RuntimeError, match="another fault"):
-        memory.Runner(gpu, range(3, 5), HALO_CELLS)(x)
+        memory.Runner(gpu, range(2, 4), HALO_CELLS)(x)
