@@ -181,9 +181,11 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_result(tmp_path, computed
         def kill_one_at_work(fraction):
             assert listening() == before
             busy = [worker for worker, tasks in client.processing().items() if tasks]
-            if fraction > 0.02 and busy and not lost:
+            # At the first chance: later parts are so quick that no worker may be seen at work.
+            if busy and not lost:
                 lost.append(int(cluster.scheduler.workers[busy[0]].name))
                 workers[lost[0]].kill()
+                workers[lost[0]].wait()
 
         try:
             client.wait_for_workers(2, timeout=120)

@@ -55,7 +55,7 @@ def test_filters_follow_the_sections_and_are_never_left_out_by_accident():
         ("[localise]", "did you mean localize"),
         ("[link]\nmax_speed = -3", "In link, max_speed cannot be -3"),
         ("[link]\nmax_gap = true", "max_gap cannot be"),
-        ("[link]\nmax_speed = 'auto'", "max_speed has no automatic"),
+        ("[link]\nmax_gap = 'auto'", "max_gap has no automatic"),
         ("[link]\nmax_speed = 1,5", "line 2"),
         ("max_speed = 3", "heading"),
         ("version = 2", "update napari-ulm"),
