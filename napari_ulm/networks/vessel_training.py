@@ -68,6 +68,8 @@ def train_vessels(
 
     unused = ("thesis_share",) if isinstance(network, DBlink) else DBLINK_ONLY
     info = {k: v for k, v in asdict(settings).items() if k not in unused} | {"width": width}
+    if settings.start_from:  # A shared checkpoint should not give its author's folders away.
+        info["start_from"] = "/".join(settings.start_from.parts[-2:])
     optimiser = Muon if settings.optimiser == "muon" else torch.optim.AdamW
     task = Task("vessels", network, info, loss, score, optimiser)
     return fit(task, recipe, Path(folder), progress, on_epoch)
