@@ -9,6 +9,7 @@ from pathlib import Path
 from napari_ulm.cli.bar import progress_bar
 from napari_ulm.cli.flags import add_flags, given
 from napari_ulm.cli.opening import add_recording_flags, recording_options
+from napari_ulm.cli.outputs import add_overwrite_flag, require_new
 from napari_ulm.data.provenance import step
 from napari_ulm.data.recording import Recording
 from napari_ulm.io.atomic import replacing
@@ -27,10 +28,12 @@ def define(parser: argparse.ArgumentParser) -> None:
     add_flags(parser, MixingStudy)
     add_flags(parser, BubbleScene)
     add_recording_flags(parser)
+    add_overwrite_flag(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     study, scene = MixingStudy(**given(args, MixingStudy)), BubbleScene(**given(args, BubbleScene))
+    require_new(args, args.folder / "scores.csv", args.folder / "filters.png")
     if args.recording:
         rec = open_recording(args.recording, **recording_options(args))
     else:

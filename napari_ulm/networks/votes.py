@@ -21,8 +21,8 @@ FAINTEST = 0.003
 # The network sees only its surroundings, and trained among many bubbles; in empty frames it would
 # take chance alignments of noise for faint ones. So the mass that is drawn as 0.5 goes from the
 # first of CUTS to the second as the cells' mean squared mass goes between the two of CROWDING.
-CUTS = {2: (0.68, 0.42), 3: (0.55, 0.25)}
-CROWDING = {2: (6e-5, 3e-4), 3: (6e-6, 3e-5)}
+CUTS = {2: (0.75, 0.55), 3: (0.68, 0.52)}
+CROWDING = {2: (8e-5, 2.5e-4), 3: (4e-5, 1.5e-4)}
 CROWD_FRAMES = 6  # on each side
 
 
