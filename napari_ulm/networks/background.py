@@ -36,7 +36,7 @@ class Background:
 
     def evened(self, frames: Array) -> tuple[Array, Array | None]:
         """Return the even frames, and which of their pixels were blank, if any."""
-        blank = None
+        blank: Array | None = None
         if self.offset:
             frames = np.maximum(frames - self.offset, 0)
         if self.mirror is not None:

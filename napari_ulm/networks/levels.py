@@ -67,7 +67,7 @@ def coarse_gains(logs: Tensor) -> Tensor:
     overall = logs.mean(tuple(range(1, logs.ndim)), keepdim=True)
     # A frame that is much brighter all over than its neighbours keeps that part of its own level.
     flash = (overall - torch.tensordot(weights, overall, 1) - FLASH).clamp_(min=0)
-    return (torch.tensordot(weights, logs, 1) + flash).mul_(-0.5).exp_()
+    return torch.exp(-0.5 * (torch.tensordot(weights, logs, 1) + flash))
 
 
 def levelled(frames: Tensor, gains: Tensor) -> Tensor:

@@ -67,7 +67,7 @@ def path_sums(field: Array, fans: Sequence[Fan], keep: slice, threads: int = 1) 
 
     def lay_out(t: int) -> None:
         for plane, corner in enumerate(product((0, 1), repeat=ndim)):
-            pixels = field[t, *(slice(c, None, 2) for c in corner)]
+            pixels = field[t][*(slice(c, None, 2) for c in corner)]
             room = planes[:, reach + 1 + t, plane][:, *inside]
             room[0], room[1] = pixels.real, pixels.imag
 

@@ -199,7 +199,7 @@ def _background(
         across = np.abs(psf[0]) / np.sqrt(np.mean(np.abs(psf[0]) ** 2) / psf[0].size)
         frames = fft.ifftn(frames * across, axes=range(2, len(shape)))
         matched = 1 / float(
-            np.mean(np.abs(psf[:, *[0] * (len(space) - 1)] / psf.mean(0).flat[0]) ** 2)
+            np.mean(np.abs(psf.reshape(len(psf), -1)[:, 0] / psf.mean(0).flat[0]) ** 2)
         )
     if length > 8:
         frames = (filtering[:, MARGIN:-MARGIN] @ frames.reshape(length, -1)).reshape(shape)
