@@ -10,7 +10,7 @@ from torch import Tensor
 from napari_ulm.data.grid import Grid
 from napari_ulm.networks.dblink import DBlink
 from napari_ulm.networks.dblink_maps import draw_map
-from napari_ulm.networks.dblink_sums import read_summed, summed
+from napari_ulm.networks.dblink_sums import make_summing, read_summed, summed
 from napari_ulm.networks.vessel_settings import VesselTraining
 from napari_ulm.simulation import renal
 
@@ -63,6 +63,7 @@ def dblink_batches(network: DBlink, settings: VesselTraining, batch_size: int) -
         parts = zip(*patches, strict=True)
         *inputs, mask, maps = (torch.cat([x.to(device).float() for x in part]) for part in parts)
         if settings.recurrence == "summed":
+            make_summing(network)  # or weight decay would reopen the forget gate
             return read_summed(network, *inputs), mask, maps
         return (network.last if settings.recurrence == "last" else network)(*inputs), mask, maps
 

@@ -20,6 +20,8 @@ from napari_ulm.networks.reconstruct import reconstruct_over_time
 from napari_ulm.networks.vessel_settings import VESSEL_MODELS
 from napari_ulm.processing.raster import draw_tracks
 
+pytestmark = pytest.mark.filterwarnings("ignore:Most of the tracks")  # close-ups keep tests quick
+
 BOTH = ["default", "dblink-dilated-velocity"]
 
 
