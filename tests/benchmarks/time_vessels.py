@@ -46,5 +46,5 @@ def cases(folder):
             limit=1.0 if frames == 1500 else None,
         )
     write_points(tree.tracks, folder / "tree.csv")
-    command = cli("reconstruct", folder / "tree.csv", folder / "vessels.tif")
+    command = cli("reconstruct", folder / "tree.csv", folder / "vessels.tif", "--overwrite")
     yield Case("Vessel map from a CSV of 1,500 frames", "CLI", command, repeats=1)
