@@ -14,6 +14,7 @@ PATCH = (8, 16, 16, 16)
 OVERLAP = (2, 6, 6, 6)  # the paper overlaps in space only, which leaves a seam every 8 frames
 BLEND_SIGMA = 1 / 6  # of a patch's side
 PATCHES_A_BATCH = 8
+CUT = 0.3  # the height of a blended peak that gave the best F1 on tuning recordings
 
 
 @dataclass(frozen=True)

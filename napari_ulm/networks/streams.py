@@ -15,7 +15,7 @@ from napari_ulm.networks.bubble_models import Loaded
 from napari_ulm.networks.cellnet import HALO_CELLS, HALO_FRAMES
 from napari_ulm.networks.features import HALO, Profile, features, measure_profile
 from napari_ulm.networks.memory import Runner
-from napari_ulm.networks.patches import PATCH, Standard, blend_patches, patch_starts
+from napari_ulm.networks.patches import CUT, PATCH, Standard, blend_patches, patch_starts
 from napari_ulm.networks.votes import CROWD_FRAMES, draw_votes
 
 REACH = HALO_FRAMES + CROWD_FRAMES
@@ -113,4 +113,5 @@ class Enhancer:
         read = complex_and_coherence(self._rec, first, min(times[-1] + PATCH[0], end))
         channels = self._standard.channels(*read)
         blended = blend_patches(self._run, channels, [t - first for t in times])
-        return np.ascontiguousarray(blended[start - first : stop - first])
+        own = blended[start - first : stop - first]
+        return own / (own + (1 - own) * np.float32(CUT / (1 - CUT)))  # moves CUT to 0.5
