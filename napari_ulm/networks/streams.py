@@ -114,4 +114,4 @@ class Enhancer:
         channels = self._standard.channels(*read)
         blended = blend_patches(self._run, channels, [t - first for t in times])
         own = blended[start - first : stop - first]
-        return own / (own + (1 - own) * np.float32(CUT / (1 - CUT)))  # moves CUT to 0.5
+        return np.asarray(own / (own + (1 - own) * (CUT / (1 - CUT))))  # moves CUT to 0.5
