@@ -30,4 +30,4 @@ class Timeline(da.Array):
     def __getitem__(self, key: Any) -> Any:
         if self.declining and isinstance(key, tuple) and isinstance(key[0], slice):
             return np.zeros([2 for index in key if isinstance(index, slice)], self.dtype)
-        return super().__getitem__(key)
+        return super().__getitem__(key)  # type: ignore[no-untyped-call]

@@ -106,10 +106,10 @@ def _usual_speed(frame: Array, position: Array, frame_rate: float) -> float:
     apart = 2 * float(np.linalg.norm(np.ptp(position, axis=0))) or 1.0
     now, then = (np.column_stack([(frame + shift) * apart, position]) for shift in (0, 1))
     tree = KDTree(now)
-    steps, later = tree.query(then, distance_upper_bound=apart * 0.75)
+    steps, later = map(np.asarray, tree.query(then, distance_upper_bound=apart * 0.75))
     earlier = np.r_[KDTree(then).query(now)[1], -1]
     steps = steps[earlier[later] == np.arange(len(frame))]
-    neighbours = tree.query(now, k=2)[0][:, 1]
+    neighbours = np.asarray(tree.query(now, k=2)[0])[:, 1]
     # Among unrelated points, such steps are about two thirds of the distance between neighbours.
     if len(steps) < len(frame) / 2 or np.median(steps) > 0.45 * np.median(neighbours):
         return USUAL_SPEED

@@ -19,22 +19,20 @@ SCENE = {"probe": "linear", "frames": 200, "bubbles": 15}
 
 
 def actions(folder):
-    print(
-        "| Mixing λ | Seed | F1 of the predictions | Point by point | Scripted reviewer | Share |"
-    )
-    print("|---|---|---|---|---|---|")
-    for mixing in (5.0, 3.5, 2.5):
+    print("| Frames | Mixing λ | Seed | F1 as seeded | Point by point | Reviewer | Share |")
+    print("|---" * 7 + "|")
+    for frames, mixing in ((200, 5.0), (200, 3.5), (200, 2.5), (1000, 3.5)):
         for seed in SEEDS:
-            scene = ulm.simulate_recording(seed, mixing=mixing, **SCENE)
+            scene = ulm.simulate_recording(seed, mixing=mixing, **SCENE | {"frames": frames})
             enhanced = in_memory(ulm.enhance_bubbles(ulm.highpass_filter(scene.recording)))
-            with ulm.Annotations(folder / f"{mixing}-{seed}", enhanced, author="script") as notes:
+            with ulm.Annotations(folder / f"{frames}-{mixing}-{seed}", enhanced, author="script") as notes:
                 seed_from_output(notes, enhanced)
                 found, grid = notes.table(), notes.grid
                 ours = Reviewer(notes, enhanced, scene.truth).review().total()
             f1 = detection_counts(found, scene.truth, grid).f1
             plain = point_by_point(found, scene.truth, grid)
             share = f"{ours / plain:.0%}" if plain else ""
-            print(f"| {mixing} | {seed} | {f1:.3f} | {plain} | {ours} | {share} |", flush=True)
+            print("", frames, mixing, seed, f"{f1:.3f}", plain, ours, share, "", sep=" | ", flush=True)
 
 
 def loop(folder):
