@@ -13,7 +13,7 @@ from napari_ulm.data.progress import Progress, quiet
 from napari_ulm.data.provenance import History
 from napari_ulm.data.recording import Recording
 from napari_ulm.io.home import home_folder
-from napari_ulm.networks.fine_tune import FineTuned, fine_tune
+from napari_ulm.networks.bubbles.fine_tune import FineTuned, fine_tune
 from napari_ulm.processing import clutter
 from napari_ulm.processing.localize import is_enhanced
 

@@ -12,7 +12,7 @@ from napari_ulm.data.errors import UlmError
 from napari_ulm.io.failures import require_not_input
 from napari_ulm.io.points import table_suffix, write_points
 from napari_ulm.io.store import ResultStore
-from napari_ulm.networks.enhance import enhance_bubbles
+from napari_ulm.networks.bubbles.enhance import enhance_bubbles
 from napari_ulm.processing.localize import localize
 
 

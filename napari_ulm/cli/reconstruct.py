@@ -16,8 +16,8 @@ from napari_ulm.data.settings import CheckedFields, Setting
 from napari_ulm.data.table import between, check_points, positions
 from napari_ulm.io.maps import read_map, write_map
 from napari_ulm.io.points import read_points
-from napari_ulm.networks.reconstruct import reconstruct_vessels
-from napari_ulm.networks.vessel_settings import Model
+from napari_ulm.networks.vessels.reconstruct import reconstruct_vessels
+from napari_ulm.networks.vessels.settings import Model
 from napari_ulm.processing.projection import project_tracks
 from napari_ulm.studies.hold_out import CAVEAT, FirstPart, hold_out
 from napari_ulm.studies.vessel_report import check_report_path, write_report

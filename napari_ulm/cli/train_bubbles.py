@@ -9,7 +9,7 @@ from napari_ulm.cli.flags import add_flags, given
 from napari_ulm.cli.opening import add_recording_flags, recording_options
 from napari_ulm.data.errors import UlmError
 from napari_ulm.io.recordings import open_recording
-from napari_ulm.networks.bubble_settings import RECIPES, BubbleTraining
+from napari_ulm.networks.bubbles.settings import RECIPES, BubbleTraining
 from napari_ulm.networks.recipe import Recipe
 
 
@@ -28,8 +28,8 @@ def run(args: argparse.Namespace) -> None:
     recipe = replace(RECIPES[settings.model], **given(args, Recipe))
     if bool(args.tank) != bool(args.clutter):
         raise UlmError("--tank and --clutter go together; give both, or neither to simulate them.")
-    from napari_ulm.networks.bubble_training import train_bubbles
-    from napari_ulm.networks.pairs import recorded_pairs
+    from napari_ulm.networks.bubbles.pairs import recorded_pairs
+    from napari_ulm.networks.bubbles.training import train_bubbles
 
     pairs = None
     if args.tank:

@@ -12,8 +12,8 @@ from napari_ulm.cli.filtering import add_filter_flags, filtered_recording
 from napari_ulm.cli.flags import add_flags, given
 from napari_ulm.cli.opening import add_recording_flags
 from napari_ulm.data.errors import UlmError
-from napari_ulm.networks.enhance import enhance_bubbles
-from napari_ulm.networks.fine_tune import fine_tune
+from napari_ulm.networks.bubbles.enhance import enhance_bubbles
+from napari_ulm.networks.bubbles.fine_tune import fine_tune
 
 
 def define(parser: argparse.ArgumentParser) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from napari_ulm.cli.bar import progress_bar
 from napari_ulm.cli.flags import add_flags, given
 from napari_ulm.networks.recipe import Recipe
-from napari_ulm.networks.vessel_settings import VesselTraining
+from napari_ulm.networks.vessels.settings import VesselTraining
 
 
 def define(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +17,7 @@ def define(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     settings, recipe = VesselTraining(**given(args, VesselTraining)), Recipe(**given(args, Recipe))
-    from napari_ulm.networks.vessel_training import train_vessels
+    from napari_ulm.networks.vessels.training import train_vessels
 
     line = "epoch {epoch}: loss {loss:.4f}, score {score:.4f}, {cpu_seconds:.0f} s"
     with progress_bar("Training") as progress:

@@ -15,8 +15,8 @@ from napari_ulm.evaluation.counts import COLOURS
 from napari_ulm.evaluation.detections import detection_counts
 from napari_ulm.evaluation.masks import mask_counts, mask_outcomes
 from napari_ulm.io.atomic import replacing
-from napari_ulm.networks.enhance import enhance_bubbles
-from napari_ulm.networks.reconstruct import reconstruct_over_time
+from napari_ulm.networks.bubbles.enhance import enhance_bubbles
+from napari_ulm.networks.vessels.reconstruct import reconstruct_over_time
 from napari_ulm.processing.clutter import highpass_filter
 from napari_ulm.processing.localize import localize
 from napari_ulm.processing.raster import draw_tracks

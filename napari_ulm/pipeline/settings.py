@@ -8,7 +8,7 @@ from typing import Any
 from napari_ulm.data.errors import UlmError
 from napari_ulm.data.settings import Parameter, parameters
 from napari_ulm.io.recordings import open_recording
-from napari_ulm.networks.enhance import enhance_bubbles
+from napari_ulm.networks.bubbles.enhance import enhance_bubbles
 from napari_ulm.processing.clutter import bandpass_filter, highpass_filter, svd_filter
 from napari_ulm.processing.link import link
 from napari_ulm.processing.localize import localize

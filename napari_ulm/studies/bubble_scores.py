@@ -17,7 +17,7 @@ from napari_ulm.data.table import between
 from napari_ulm.evaluation.counts import Counts
 from napari_ulm.evaluation.detections import detection_counts
 from napari_ulm.evaluation.peaks import best_counts, detector_counts, detector_images
-from napari_ulm.networks.enhance import enhance_bubbles
+from napari_ulm.networks.bubbles.enhance import enhance_bubbles
 from napari_ulm.processing.beamform import beamform
 from napari_ulm.processing.clutter import svd_filter
 from napari_ulm.processing.localize import localize
@@ -77,7 +77,7 @@ def needed_decibels(scores: pd.DataFrame, f1: float = 0.7) -> dict[str, float]:
 def _score_recording(
     study: MixingStudy, scene: BubbleScene, models: tuple[str, ...], n: int, progress: Progress
 ) -> Iterator[tuple[str, float, list[Counts]]]:
-    from napari_ulm.networks.bubble_models import load_model
+    from napari_ulm.networks.bubbles.models import load_model
     from napari_ulm.simulation.phantom import FRAME_RATE, make_phantom
 
     progress(0.0)

@@ -7,7 +7,7 @@ from napari_ulm.data.errors import UlmError
 from napari_ulm.data.grid import Array, Grid
 from napari_ulm.data.progress import Progress, part, quiet, tracked
 from napari_ulm.data.recording import Recording
-from napari_ulm.networks.enhance import enhance_bubbles
+from napari_ulm.networks.bubbles.enhance import enhance_bubbles
 from napari_ulm.processing.clutter import highpass_filter, svd_filter
 
 BLOCK, REMOVED = 256, 20

@@ -12,8 +12,8 @@ from napari_ulm.data.progress import Progress, part, quiet
 from napari_ulm.data.settings import Setting, checked
 from napari_ulm.data.table import between, check_points
 from napari_ulm.evaluation.baselines import conventional
-from napari_ulm.networks.reconstruct import reconstruct_vessels
-from napari_ulm.networks.vessel_settings import Model
+from napari_ulm.networks.vessels.reconstruct import reconstruct_vessels
+from napari_ulm.networks.vessels.settings import Model
 from napari_ulm.processing.raster import draw_tracks
 from napari_ulm.studies.vessel_scores import score_methods
 

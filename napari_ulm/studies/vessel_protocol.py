@@ -11,7 +11,7 @@ from napari_ulm.data.provenance import step
 from napari_ulm.data.settings import Setting, checked
 from napari_ulm.data.table import between
 from napari_ulm.evaluation.baselines import Blur, tune_blur
-from napari_ulm.networks.vessel_settings import VESSEL_MODELS
+from napari_ulm.networks.vessels.settings import VESSEL_MODELS
 from napari_ulm.processing.raster import draw_tracks
 from napari_ulm.simulation import renal
 from napari_ulm.simulation.tree import Tree, simulate_tree

@@ -16,7 +16,7 @@ from napari_ulm.evaluation.baselines import BLUR, CONVENTIONAL, Blur, convention
 from napari_ulm.evaluation.counts import Counts
 from napari_ulm.evaluation.masks import mask_counts
 from napari_ulm.evaluation.ranking import average_precision
-from napari_ulm.networks.reconstruct import check_tracks, reconstruct_over_time
+from napari_ulm.networks.vessels.reconstruct import check_tracks, reconstruct_over_time
 from napari_ulm.processing.raster import draw_tracks
 
 WHOLE, LARGE, SMALL, DRAWN = "whole field", "large vessels", "small vessels", "drawn region"

@@ -12,7 +12,7 @@ from napari_ulm.data.progress import Progress, part, quiet
 from napari_ulm.data.settings import CheckedFields, Setting
 from napari_ulm.io.atomic import replacing
 from napari_ulm.networks.recipe import Recipe
-from napari_ulm.networks.vessel_settings import Architecture, Recurrence, VesselTraining
+from napari_ulm.networks.vessels.settings import Architecture, Recurrence, VesselTraining
 
 STUDIES = ("S-1", "S-2", "S-3")
 UNPRUNED_TRIALS, UNPRUNED_EPOCHS = 5, 10
@@ -55,7 +55,7 @@ def _study(
     from optuna.storages.journal import JournalFileBackend
     from optuna.trial import TrialState
 
-    from napari_ulm.networks.vessel_training import train_vessels
+    from napari_ulm.networks.vessels.training import train_vessels
 
     folder.mkdir(parents=True, exist_ok=True)
     study = optuna.create_study(

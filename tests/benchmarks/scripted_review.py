@@ -25,14 +25,18 @@ def actions(folder):
         for seed in SEEDS:
             scene = ulm.simulate_recording(seed, mixing=mixing, **SCENE | {"frames": frames})
             enhanced = in_memory(ulm.enhance_bubbles(ulm.highpass_filter(scene.recording)))
-            with ulm.Annotations(folder / f"{frames}-{mixing}-{seed}", enhanced, author="script") as notes:
+            with ulm.Annotations(
+                folder / f"{frames}-{mixing}-{seed}", enhanced, author="script"
+            ) as notes:
                 seed_from_output(notes, enhanced)
                 found, grid = notes.table(), notes.grid
                 ours = Reviewer(notes, enhanced, scene.truth).review().total()
             f1 = detection_counts(found, scene.truth, grid).f1
             plain = point_by_point(found, scene.truth, grid)
             share = f"{ours / plain:.0%}" if plain else ""
-            print("", frames, mixing, seed, f"{f1:.3f}", plain, ours, share, "", sep=" | ", flush=True)
+            print(
+                "", frames, mixing, seed, f"{f1:.3f}", plain, ours, share, "", sep=" | ", flush=True
+            )
 
 
 def loop(folder):

@@ -8,9 +8,9 @@ import torch.nn.functional as F
 
 import napari_ulm as ulm
 from napari_ulm.io.recordings import write_recording
-from napari_ulm.networks.bubble_models import load_model
-from napari_ulm.networks.patches import Standard, blend_patches
-from napari_ulm.networks.unet4d import Conv4d
+from napari_ulm.networks.bubbles.models import load_model
+from napari_ulm.networks.bubbles.patches import Standard, blend_patches
+from napari_ulm.networks.bubbles.unet4d import Conv4d
 from napari_ulm.processing.probe import in_space
 from tests.benchmarks.harness import Case, cli
 from tests.processing.spots import drifting, noise, render

@@ -5,7 +5,7 @@ import torch
 from napari_ulm import Grid, reconstruct_vessels, simulate_tree, write_points
 from napari_ulm.data.progress import quiet
 from napari_ulm.data.table import between
-from napari_ulm.networks.vessel_models import build_network, run_network
+from napari_ulm.networks.vessels.models import build_network, run_network
 from napari_ulm.processing.raster import sorted_points
 from tests.benchmarks.harness import Case, cli
 

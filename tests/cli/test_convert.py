@@ -1,8 +1,8 @@
 import numpy as np
-from tests.io.matfiles import save, speckle
 
 from napari_ulm import Grid, open_recording, read_map, read_points, write_map
 from napari_ulm.cli.main import main
+from tests.io.matfiles import save, speckle
 
 
 def test_convert(tmp_path, monkeypatch, capsys):

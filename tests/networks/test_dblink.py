@@ -5,11 +5,11 @@ import torch
 from napari_ulm import Grid, simulate_tree
 from napari_ulm.data.progress import quiet
 from napari_ulm.data.table import between
-from napari_ulm.networks import dblink_maps
-from napari_ulm.networks.dblink import ConvLSTM, DBlink
-from napari_ulm.networks.dblink_sums import is_summing
-from napari_ulm.networks.vessel_models import load_network, run_network
-from napari_ulm.networks.vessel_settings import VESSEL_MODELS
+from napari_ulm.networks.vessels import dblink_maps
+from napari_ulm.networks.vessels.dblink import ConvLSTM, DBlink
+from napari_ulm.networks.vessels.dblink_sums import is_summing
+from napari_ulm.networks.vessels.models import load_network, run_network
+from napari_ulm.networks.vessels.settings import VESSEL_MODELS
 from napari_ulm.processing.raster import draw_tracks, sorted_points
 
 

@@ -11,7 +11,7 @@ from napari_ulm.data.frames import Frames
 from napari_ulm.evaluation.detections import detection_counts
 from napari_ulm.evaluation.peaks import best_counts, detector_counts, detector_images
 from napari_ulm.io.store import fingerprint
-from napari_ulm.networks import streams
+from napari_ulm.networks.bubbles import streams
 from tests.processing.spots import as_table, drifting, noise, render
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import napari_ulm as ulm
-from napari_ulm.networks.fine_tune import fine_tune
-from napari_ulm.networks.reviewed import Reviewed
+from napari_ulm.networks.bubbles.fine_tune import fine_tune
+from napari_ulm.networks.bubbles.reviewed import Reviewed
 from tests.processing.spots import as_table, drifting, noise, render
 
 SHAPE, EVERYWHERE = (48, 48), ((-0.5, -0.5), (47.5, 47.5))

@@ -5,10 +5,10 @@ import torch
 import napari_ulm as ulm
 from napari_ulm.data.table import make_points
 from napari_ulm.networks import memory
-from napari_ulm.networks.cellnet import HALO_CELLS, CellNet
-from napari_ulm.networks.features import channel_count, measure_profile
-from napari_ulm.networks.paths import Fan, displacements, path_sums
-from napari_ulm.networks.votes import draw_votes, vote_targets
+from napari_ulm.networks.bubbles.cellnet import HALO_CELLS, CellNet
+from napari_ulm.networks.bubbles.features import channel_count, measure_profile
+from napari_ulm.networks.bubbles.paths import Fan, displacements, path_sums
+from napari_ulm.networks.bubbles.votes import draw_votes, vote_targets
 from tests.processing.spots import drifting, noise, render, score
 
 

@@ -16,8 +16,8 @@ from napari_ulm.evaluation.masks import mask_counts
 from napari_ulm.evaluation.ranking import average_precision
 from napari_ulm.networks import tiles
 from napari_ulm.networks.checkpoints import WEIGHTS, write_checkpoint
-from napari_ulm.networks.reconstruct import reconstruct_over_time
-from napari_ulm.networks.vessel_settings import VESSEL_MODELS
+from napari_ulm.networks.vessels.reconstruct import reconstruct_over_time
+from napari_ulm.networks.vessels.settings import VESSEL_MODELS
 from napari_ulm.processing.raster import draw_tracks
 
 pytestmark = pytest.mark.filterwarnings("ignore:Most of the tracks")  # close-ups keep tests quick

@@ -3,9 +3,9 @@ import pytest
 import torch
 from scipy.ndimage import correlate
 
-from napari_ulm.networks.patch_task import augmented
-from napari_ulm.networks.patches import Standard, blend_patches, patch_starts
-from napari_ulm.networks.unet4d import BatchNorm4d, Conv4d, UNet4d, max_pool4d, upsample4d
+from napari_ulm.networks.bubbles.patch_task import augmented
+from napari_ulm.networks.bubbles.patches import Standard, blend_patches, patch_starts
+from napari_ulm.networks.bubbles.unet4d import BatchNorm4d, Conv4d, UNet4d, max_pool4d, upsample4d
 
 
 @pytest.fixture

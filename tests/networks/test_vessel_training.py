@@ -5,10 +5,10 @@ import torch
 
 from napari_ulm import Grid, UlmError, reconstruct_vessels, simulate_tree
 from napari_ulm.cli.main import main
-from napari_ulm.networks import vessel_training
 from napari_ulm.networks.muon import Muon
-from napari_ulm.networks.vessel_inputs import Quality, draw_features, mirrored
-from napari_ulm.networks.vessel_settings import VesselTraining
+from napari_ulm.networks.vessels import training as vessel_training
+from napari_ulm.networks.vessels.inputs import Quality, draw_features, mirrored
+from napari_ulm.networks.vessels.settings import VesselTraining
 from napari_ulm.processing.raster import Points, sorted_points
 from napari_ulm.studies.vessel_tuning import Tuning, tune_dblink
 

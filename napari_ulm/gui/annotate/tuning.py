@@ -14,8 +14,8 @@ from napari_ulm.data.recording import Recording
 from napari_ulm.gui.annotate.marks import Marks
 from napari_ulm.gui.dock import row
 from napari_ulm.gui.forms import Form, column, note
-from napari_ulm.networks.enhance import enhance_bubbles
-from napari_ulm.networks.fine_tune import FineTuned, fine_tune
+from napari_ulm.networks.bubbles.enhance import enhance_bubbles
+from napari_ulm.networks.bubbles.fine_tune import FineTuned, fine_tune
 from napari_ulm.processing.clutter import highpass_filter
 from napari_ulm.processing.localize import is_enhanced
 from napari_ulm.processing.tissue import holds_tissue

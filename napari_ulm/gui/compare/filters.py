@@ -19,7 +19,7 @@ from napari_ulm.gui.plots import Plot
 from napari_ulm.gui.sources import recording_of
 from napari_ulm.gui.stage import frame_on_screen, look_at, units_of
 from napari_ulm.io.maps import Map
-from napari_ulm.networks.enhance import enhance_bubbles
+from napari_ulm.networks.bubbles.enhance import enhance_bubbles
 from napari_ulm.processing.localize import is_enhanced
 from napari_ulm.studies import bubble_views as views
 from napari_ulm.studies.bubble_views import Views

@@ -21,8 +21,8 @@ from napari_ulm.gui.forms import Form, column, narrow_combo, note
 from napari_ulm.gui.layers import find, layer_data, outcome_colours, placement, show
 from napari_ulm.gui.stage import look_at
 from napari_ulm.io.maps import Map
-from napari_ulm.networks.reconstruct import reconstruct_vessels
-from napari_ulm.networks.vessel_settings import Model
+from napari_ulm.networks.vessels.reconstruct import reconstruct_vessels
+from napari_ulm.networks.vessels.settings import Model
 
 if TYPE_CHECKING:
     from napari_ulm.gui.compare.dock import CompareDock

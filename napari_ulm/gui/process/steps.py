@@ -18,8 +18,8 @@ from napari_ulm.gui.plots import Curves
 from napari_ulm.gui.process.lineage import Input, Result
 from napari_ulm.io.home import home_folder
 from napari_ulm.io.maps import Map
-from napari_ulm.networks.reconstruct import reconstruct_over_time, reconstruct_vessels
-from napari_ulm.networks.vessel_settings import Model
+from napari_ulm.networks.vessels.reconstruct import reconstruct_over_time, reconstruct_vessels
+from napari_ulm.networks.vessels.settings import Model
 from napari_ulm.pipeline.parts import without_clutter
 from napari_ulm.pipeline.process import process
 from napari_ulm.pipeline.settings import FILTERS, Settings

@@ -14,15 +14,15 @@ from napari_ulm.data.errors import UlmError
 from napari_ulm.data.progress import Progress, quiet
 from napari_ulm.evaluation.counts import Counts
 from napari_ulm.evaluation.masks import mask_counts
-from napari_ulm.networks.dblink import DBlink
-from napari_ulm.networks.dblink_batches import dblink_batches
-from napari_ulm.networks.dblink_sums import is_summing, make_summing
 from napari_ulm.networks.muon import Muon
 from napari_ulm.networks.recipe import Recipe
 from napari_ulm.networks.training import Epoch, Task, fit
-from napari_ulm.networks.vessel_batches import SceneStream
-from napari_ulm.networks.vessel_models import build_network, load_network, run_network
-from napari_ulm.networks.vessel_settings import VesselTraining
+from napari_ulm.networks.vessels.batches import SceneStream
+from napari_ulm.networks.vessels.dblink import DBlink
+from napari_ulm.networks.vessels.dblink_batches import dblink_batches
+from napari_ulm.networks.vessels.dblink_sums import is_summing, make_summing
+from napari_ulm.networks.vessels.models import build_network, load_network, run_network
+from napari_ulm.networks.vessels.settings import VesselTraining
 from napari_ulm.processing.raster import sorted_points
 from napari_ulm.simulation import renal
 from napari_ulm.simulation.tree import Tree, simulate_tree

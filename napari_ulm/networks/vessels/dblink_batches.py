@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from napari_ulm.data.grid import Grid
-from napari_ulm.networks.dblink import DBlink
-from napari_ulm.networks.dblink_maps import draw_map
-from napari_ulm.networks.dblink_sums import make_summing, read_summed, summed
-from napari_ulm.networks.vessel_settings import VesselTraining
+from napari_ulm.networks.vessels.dblink import DBlink
+from napari_ulm.networks.vessels.dblink_maps import draw_map
+from napari_ulm.networks.vessels.dblink_sums import make_summing, read_summed, summed
+from napari_ulm.networks.vessels.settings import VesselTraining
 from napari_ulm.simulation import renal
 
 MAPS = renal.FRAMES // renal.FRAMES_PER_MAP

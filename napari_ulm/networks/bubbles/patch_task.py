@@ -10,8 +10,8 @@ from torch import Tensor
 
 from napari_ulm.data.errors import UlmError
 from napari_ulm.data.grid import Array
-from napari_ulm.networks.pairs import Pair, random_mixing
-from napari_ulm.networks.patches import PATCH, Standard
+from napari_ulm.networks.bubbles.pairs import Pair, random_mixing
+from napari_ulm.networks.bubbles.patches import PATCH, Standard
 
 VALIDATION_BATCHES = 16
 

@@ -12,8 +12,8 @@ from napari_ulm.data.grid import Array, Grid
 from napari_ulm.data.progress import Progress, tracked
 from napari_ulm.networks.devices import fast_precision
 from napari_ulm.networks.tiles import spans
-from napari_ulm.networks.vessel_inputs import Quality, density_gain, draw_features, mirrored
-from napari_ulm.networks.vessel_net import VesselNet
+from napari_ulm.networks.vessels.inputs import Quality, density_gain, draw_features, mirrored
+from napari_ulm.networks.vessels.net import VesselNet
 from napari_ulm.processing.raster import Points
 
 LARGEST_ERROR = 2.0  # pixels; tracks with more are reconstructed on coarser pixels

@@ -12,10 +12,10 @@ from napari_ulm.data.recording import Recording
 from napari_ulm.data.settings import Setting, checked
 from napari_ulm.data.table import positions
 from napari_ulm.evaluation.counts import Counts
-from napari_ulm.networks.bubble_settings import BubbleModel
-from napari_ulm.networks.enhance import enhance_bubbles
+from napari_ulm.networks.bubbles.enhance import enhance_bubbles
+from napari_ulm.networks.bubbles.reviewed import Box, Reviewed
+from napari_ulm.networks.bubbles.settings import BubbleModel
 from napari_ulm.networks.recipe import Recipe
-from napari_ulm.networks.reviewed import Box, Reviewed
 
 STEPS_PER_EPOCH = 100
 
@@ -48,8 +48,8 @@ def fine_tune(
     in `folder`, and the same call resumes it.
     """
     training, held_out = Reviewed.of(rec, points, reviewed).split(hold_out)
-    from napari_ulm.networks.bubble_models import load_model
-    from napari_ulm.networks.label_tasks import label_task
+    from napari_ulm.networks.bubbles.label_tasks import label_task
+    from napari_ulm.networks.bubbles.models import load_model
     from napari_ulm.networks.training import fit
 
     def score(name: str | Path, progress: Progress) -> Counts:

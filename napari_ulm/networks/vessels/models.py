@@ -10,12 +10,12 @@ from napari_ulm.data.errors import UlmError
 from napari_ulm.data.grid import Array, Grid
 from napari_ulm.data.progress import Progress, part
 from napari_ulm.networks.checkpoints import find_model, load_weights, read_checkpoint
-from napari_ulm.networks.dblink import DBlink
-from napari_ulm.networks.dblink_maps import dblink_over_time
 from napari_ulm.networks.devices import best_device
-from napari_ulm.networks.vessel_maps import vessel_map
-from napari_ulm.networks.vessel_net import VesselNet
-from napari_ulm.networks.vessel_settings import VESSEL_MODELS, Architecture
+from napari_ulm.networks.vessels.dblink import DBlink
+from napari_ulm.networks.vessels.dblink_maps import dblink_over_time
+from napari_ulm.networks.vessels.maps import vessel_map
+from napari_ulm.networks.vessels.net import VesselNet
+from napari_ulm.networks.vessels.settings import VESSEL_MODELS, Architecture
 from napari_ulm.processing.raster import Points
 
 SHIPPED = {name: f"vessels-{name}.safetensors" for name in VESSEL_MODELS}

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from napari_ulm.data.grid import Array, Grid
-from napari_ulm.networks.dblink_batches import MAPS
-from napari_ulm.networks.vessel_inputs import Quality, density_gain, draw_features, mirrored
+from napari_ulm.networks.vessels.dblink_batches import MAPS
+from napari_ulm.networks.vessels.inputs import Quality, density_gain, draw_features, mirrored
 from napari_ulm.processing.raster import Points, draw_steps, sorted_points
 from napari_ulm.simulation import renal
 from napari_ulm.simulation.variety import varied_tree

@@ -14,7 +14,7 @@ from napari_ulm.data.progress import Progress, quiet
 from napari_ulm.data.recording import check_frame_rate
 from napari_ulm.data.settings import checked
 from napari_ulm.data.table import check_points, positions
-from napari_ulm.networks.vessel_settings import Model
+from napari_ulm.networks.vessels.settings import Model
 from napari_ulm.processing.raster import sorted_points
 
 
@@ -82,7 +82,7 @@ def _maps(
     model: str | Path,
     progress: Progress,
 ) -> Iterator[Array]:
-    from napari_ulm.networks.vessel_models import load_network, run_network
+    from napari_ulm.networks.vessels.models import load_network, run_network
 
     progress(0.0)
     network, points = load_network(model)[0], sorted_points(tracks)

@@ -5,7 +5,7 @@ import numpy as np
 from napari_ulm.data.errors import UlmError
 from napari_ulm.data.provenance import step
 from napari_ulm.data.recording import Recording
-from napari_ulm.networks.bubble_settings import BubbleModel
+from napari_ulm.networks.bubbles.settings import BubbleModel
 
 MAX_FRAME_VOXELS = 2**22
 MIN_SIDE = 4
@@ -20,8 +20,8 @@ def enhance_bubbles(rec: Recording, model: BubbleModel = "default") -> Recording
             f"A frame needs {MIN_SIDE} pixels a side or more, and {MAX_FRAME_VOXELS:,} in all or "
             f"fewer, not {rec.grid.shape}; check the order of the axes, or crop the recording."
         )
-    from napari_ulm.networks.bubble_models import load_model
-    from napari_ulm.networks.streams import Enhancer
+    from napari_ulm.networks.bubbles.models import load_model
+    from napari_ulm.networks.bubbles.streams import Enhancer
 
     loaded = load_model(model, rec.grid.ndim)
     made = step("enhance_bubbles", model=str(model), weights=loaded.digest)

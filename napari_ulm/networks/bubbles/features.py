@@ -14,8 +14,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from napari_ulm.data.grid import Array
-from napari_ulm.networks.background import Background
-from napari_ulm.networks.levels import (
+from napari_ulm.networks.bubbles.background import Background
+from napari_ulm.networks.bubbles.levels import (
     LEVEL_FRAMES,
     by_frames,
     coarse_gains,
@@ -24,9 +24,9 @@ from napari_ulm.networks.levels import (
     power,
     smoothed,
 )
-from napari_ulm.networks.paths import LEG, Fan, path_sums
-from napari_ulm.networks.spectrum import Spot, fit_spot
-from napari_ulm.networks.summits import summits
+from napari_ulm.networks.bubbles.paths import LEG, Fan, path_sums
+from napari_ulm.networks.bubbles.spectrum import Spot, fit_spot
+from napari_ulm.networks.bubbles.summits import summits
 
 WIDER = 2.0  # pixels of further smoothing, for bubbles wider than the noise's grain
 CEILING = 12.0  # most power that one frame adds to a path, in noise levels

@@ -12,9 +12,9 @@ from torch import Tensor
 
 from napari_ulm.data.grid import Array
 from napari_ulm.data.table import positions
-from napari_ulm.networks.features import features, measure_profile
-from napari_ulm.networks.pairs import Pair, random_mixing
-from napari_ulm.networks.votes import vote_loss, vote_targets
+from napari_ulm.networks.bubbles.features import features, measure_profile
+from napari_ulm.networks.bubbles.pairs import Pair, random_mixing
+from napari_ulm.networks.bubbles.votes import vote_loss, vote_targets
 from napari_ulm.simulation.scenes import random_scene
 
 # (t, *space). Each axis is sometimes long, so that the network does not lean on the border.

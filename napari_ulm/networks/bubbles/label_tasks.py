@@ -9,21 +9,21 @@ import torch
 from napari_ulm.data.errors import UlmError
 from napari_ulm.data.grid import Array
 from napari_ulm.data.progress import Progress, tracked
-from napari_ulm.networks.bubble_models import Loaded
-from napari_ulm.networks.features import HALO, features
-from napari_ulm.networks.muon import Muon
-from napari_ulm.networks.patch_task import Patch, PatchTask
-from napari_ulm.networks.patches import PATCH
-from napari_ulm.networks.reviewed import Reviewed
-from napari_ulm.networks.scene_task import SHAPES, Example, SceneTask
-from napari_ulm.networks.streams import (
+from napari_ulm.networks.bubbles.features import HALO, features
+from napari_ulm.networks.bubbles.models import Loaded
+from napari_ulm.networks.bubbles.patch_task import Patch, PatchTask
+from napari_ulm.networks.bubbles.patches import PATCH
+from napari_ulm.networks.bubbles.reviewed import Reviewed
+from napari_ulm.networks.bubbles.scene_task import SHAPES, Example, SceneTask
+from napari_ulm.networks.bubbles.streams import (
     complex_and_coherence,
     context,
     recording_profile,
     recording_standard,
 )
+from napari_ulm.networks.bubbles.votes import draw_spots
+from napari_ulm.networks.muon import Muon
 from napari_ulm.networks.training import Task
-from napari_ulm.networks.votes import draw_spots
 
 CONTEXT = 7  # frames that the network sees on each side of the reviewed ones
 MOST_VOXELS = 2**26  # held for training; past that, an even sample of the stretches is used

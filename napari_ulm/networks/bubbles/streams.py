@@ -11,12 +11,12 @@ from napari_ulm.data.errors import UlmError
 from napari_ulm.data.frames import Blocks
 from napari_ulm.data.grid import Array
 from napari_ulm.data.recording import Recording
-from napari_ulm.networks.bubble_models import Loaded
-from napari_ulm.networks.cellnet import HALO_CELLS, HALO_FRAMES
-from napari_ulm.networks.features import HALO, Profile, features, measure_profile
+from napari_ulm.networks.bubbles.cellnet import HALO_CELLS, HALO_FRAMES
+from napari_ulm.networks.bubbles.features import HALO, Profile, features, measure_profile
+from napari_ulm.networks.bubbles.models import Loaded
+from napari_ulm.networks.bubbles.patches import CUT, PATCH, Standard, blend_patches, patch_starts
+from napari_ulm.networks.bubbles.votes import CROWD_FRAMES, draw_votes
 from napari_ulm.networks.memory import Runner
-from napari_ulm.networks.patches import CUT, PATCH, Standard, blend_patches, patch_starts
-from napari_ulm.networks.votes import CROWD_FRAMES, draw_votes
 
 REACH = HALO_FRAMES + CROWD_FRAMES
 BLOCK_VOXELS = 2**24

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from napari_ulm.networks.features import channel_count
+from napari_ulm.networks.bubbles.features import channel_count
 
 DILATIONS = (1, 2, 4, 1)  # in time, at the coarse level
 HALO_FRAMES = 3 + sum(DILATIONS)

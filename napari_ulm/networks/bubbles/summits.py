@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from napari_ulm.networks.spectrum import Spot
+from napari_ulm.networks.bubbles.spectrum import Spot
 
 WIDE = 3.3  # sigma in pixels; along an axis with less, a wide summit is two bubbles side by side
 BRIGHT = (3.0, 4.5)  # amplitudes, in local levels, between which a summit comes to be trusted

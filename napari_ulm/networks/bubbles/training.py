@@ -11,13 +11,13 @@ import torch
 
 from napari_ulm.data.errors import UlmError
 from napari_ulm.data.progress import Progress, part, quiet
-from napari_ulm.networks.bubble_models import WIDTHS, build_network, load_model
-from napari_ulm.networks.bubble_settings import BubbleTraining
+from napari_ulm.networks.bubbles.models import WIDTHS, build_network, load_model
+from napari_ulm.networks.bubbles.pairs import Pair, simulated_pairs
+from napari_ulm.networks.bubbles.patch_task import PatchTask, mixed_patch
+from napari_ulm.networks.bubbles.scene_task import SceneTask, mixed_example, random_example
+from napari_ulm.networks.bubbles.settings import BubbleTraining
 from napari_ulm.networks.muon import Muon
-from napari_ulm.networks.pairs import Pair, simulated_pairs
-from napari_ulm.networks.patch_task import PatchTask, mixed_patch
 from napari_ulm.networks.recipe import Recipe
-from napari_ulm.networks.scene_task import SceneTask, mixed_example, random_example
 from napari_ulm.networks.training import Epoch, Task, fit
 
 T = TypeVar("T")

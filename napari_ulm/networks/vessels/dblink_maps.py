@@ -8,9 +8,9 @@ from torch import Tensor
 
 from napari_ulm.data.grid import Grid
 from napari_ulm.data.progress import Progress, part
-from napari_ulm.networks.dblink import DBlink, State
-from napari_ulm.networks.dblink_sums import is_summing, read_summed, summed
 from napari_ulm.networks.tiles import in_tiles
+from napari_ulm.networks.vessels.dblink import DBlink, State
+from napari_ulm.networks.vessels.dblink_sums import is_summing, read_summed, summed
 from napari_ulm.processing.raster import Points, Steps, draw_steps
 from napari_ulm.simulation import renal
 

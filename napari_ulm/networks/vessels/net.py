@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from napari_ulm.networks.vessel_inputs import CHANNELS, CONDITIONS
+from napari_ulm.networks.vessels.inputs import CHANNELS, CONDITIONS
 
 WIDTHS = (32, 48, 64, 96, 96)
 DEPTHS = (1, 1, 2, 2, 2)

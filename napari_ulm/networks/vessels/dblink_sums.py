@@ -10,7 +10,7 @@ import copy
 import torch
 from torch import Tensor
 
-from napari_ulm.networks.dblink import HIDDEN, DBlink
+from napari_ulm.networks.vessels.dblink import HIDDEN, DBlink
 
 OPEN = 17.0  # a gate with this bias is 1 in float32
 # For each cell: the input channel that it adds, that channel's gain, and its input gate's bias.

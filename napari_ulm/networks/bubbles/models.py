@@ -8,9 +8,9 @@ from typing import Any
 import torch
 
 from napari_ulm.data.errors import UlmError
-from napari_ulm.networks.cellnet import CellNet
+from napari_ulm.networks.bubbles.cellnet import CellNet
+from napari_ulm.networks.bubbles.unet4d import UNet4d
 from napari_ulm.networks.checkpoints import find_model, load_weights, read_checkpoint
-from napari_ulm.networks.unet4d import UNet4d
 
 WIDTHS = {("default", 2): 32, ("default", 3): 32, ("unet4d", 3): 8}
 

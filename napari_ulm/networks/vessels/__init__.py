@@ -1,0 +1,1 @@
+"""Vessel maps from tracks: DBlink, and the compact default network."""
