@@ -10,7 +10,6 @@ import zarr
 
 import napari_ulm as ulm
 from napari_ulm.data.table import make_points
-from napari_ulm.io.store import create_store
 from tests.benchmarks.harness import Case, cli
 
 OPEN_DOCK = """
@@ -31,13 +30,16 @@ def first_opening(name):
     return lambda: float(subprocess.check_output([sys.executable, "-c", script]))
 
 
-def stepping(ui, frames):
-    """Return a call that takes 20 steps, each drawn."""
+def stepping(ui, frames, only=None):
+    """Return a call that takes 20 steps, each drawn, with just one layer visible if it is given."""
     from qtpy.QtWidgets import QApplication
 
     frames = cycle(frames)
 
     def steps():
+        for layer in ui.viewer.layers if only else ():
+            if layer.visible != (layer is only):
+                layer.visible = layer is only
         for _ in range(20):
             ui.viewer.dims.set_current_step(0, next(frames))
             QApplication.processEvents()
@@ -47,8 +49,9 @@ def stepping(ui, frames):
 
 def huge_store(path):
     """Write a 165,000 x 64³ complex store with 40 frames of noise in it."""
-    blank = np.broadcast_to(np.complex64(0), (165_000, 64, 64, 64))
-    array = create_store(path, ulm.Recording(blank, 0.3, 1000))["0"]
+    ulm.write_recording(ulm.Recording(np.zeros((1, 64, 64, 64), "c8"), 0.3, 1000), path)
+    array = zarr.open_array(path / "0", mode="r+")
+    array.resize((165_000, 64, 64, 64))
     noise = np.random.default_rng(0).normal(size=(40, 64, 64, 128)).astype("f4")
     array[90_000:90_040] = noise.view("c8")
     return array
@@ -81,7 +84,7 @@ def cases(folder):
 
     path = folder / "huge.zarr"
     stored = huge_store(path)
-    ui, raw = (Driver(napari.Viewer(show=False)) for _ in range(2))
+    ui = Driver(napari.Viewer(show=False))
 
     def open_huge():
         ui.viewer.layers.clear()
@@ -94,8 +97,11 @@ def cases(folder):
         folder / "raw.zarr", shape=stored.shape, chunks=stored.chunks, dtype="f4"
     )
     plain[90_000:90_040] = np.abs(stored[90_000:90_040])
-    raw.viewer.add_image(plain, contrast_limits=(0, 4))
     open_huge()
+    ours = ui.viewer.layers[0]
+    placed = {name: getattr(ours, name) for name in ("scale", "units")}
+    raw = ui.viewer.add_image(plain, contrast_limits=(0, 4), projection_mode="none", **placed)
+    ui.select(ours.name)
     view, frames = ui.dock("View"), range(90_000, 90_040)
     for look, field, value in (
         ("magnitude", view.look.fields["scale"], "magnitude"),
@@ -105,8 +111,8 @@ def cases(folder):
     ):
         ui.fill(field, value)
         work = f"20 steps through it: {look}"
-        yield Case(work, "dock", stepping(ui, frames), "raw Zarr", stepping(raw, frames), 1 / 1.5)
-    raw.viewer.close()
+        mine, theirs = (stepping(ui, frames, only) for only in (ours, raw))
+        yield Case(work, "dock", mine, "raw Zarr", theirs, 1 / 1.5)
 
     ui.viewer.layers.clear()
     n, rng = 10_000_000, np.random.default_rng(0)
