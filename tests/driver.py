@@ -8,8 +8,17 @@ from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication, QComboBox, QDialog, QFileDialog, QLineEdit, QScrollArea
 
 from napari_ulm.gui.jobs import Runner
+from napari_ulm.gui.layers import item_grid, layer_data, show
+from napari_ulm.gui.stage import frame_on_screen
 
 LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+
+
+def show_item(viewer, item, name, **style):
+    """Show an item that is already in memory, in place of the last one of that name."""
+    rate = getattr(item, "frame_rate", 1.0)
+    frame = frame_on_screen(viewer, rate, item_grid(item).ndim)
+    return show(viewer, layer_data(item, name, frame, **style), key=name)
 
 
 class Driver:

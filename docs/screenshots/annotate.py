@@ -1,7 +1,7 @@
 """The Annotate dock in the middle of a scripted review of a simulated volume."""
 
 import napari_ulm as ulm
-from napari_ulm.gui.layers import show_item
+from tests.driver import show_item
 
 
 def stage(ui, folder):

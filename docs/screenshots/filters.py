@@ -1,7 +1,7 @@
 """The Compare dock's three filters, accumulated over simulated vessels."""
 
 import napari_ulm as ulm
-from napari_ulm.gui.layers import show_item
+from tests.driver import show_item
 
 
 def stage(ui, folder):

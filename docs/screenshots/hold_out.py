@@ -2,7 +2,7 @@
 
 import napari_ulm as ulm
 from napari_ulm.gui.items import Table
-from napari_ulm.gui.layers import show_item
+from tests.driver import show_item
 
 
 def stage(ui, folder):

@@ -17,7 +17,7 @@ from napari_ulm.evaluation.counts import COLOURS, Outcome
 from napari_ulm.gui.display import Display
 from napari_ulm.gui.items import ITEM, Item, Kind, Table, VesselMaps
 from napari_ulm.gui.rows import TAIL, RowWindow
-from napari_ulm.gui.stage import DISPLAY, WINDOW, Stage, frame_on_screen, units_of
+from napari_ulm.gui.stage import DISPLAY, WINDOW, Stage, units_of
 from napari_ulm.io.maps import Map
 from napari_ulm.processing.localize import is_enhanced
 
@@ -118,13 +118,6 @@ def _can_take(layer: Layer, described: LayerData) -> bool:
     _, options, kind = described
     placed = all(tuple(getattr(layer, n)) == options.get(n) for n in ("scale", "translate"))
     return placed and type(layer).__name__.lower() == kind and "metadata" in options
-
-
-def show_item(viewer: Any, item: Item, name: str, **style: Any) -> Layer:
-    """Show an item that is already in memory, in place of the last one of that name."""
-    rate = getattr(item, "frame_rate", 1.0)
-    frame = frame_on_screen(viewer, rate, item_grid(item).ndim)
-    return show(viewer, layer_data(item, name, frame, **style), key=name)
 
 
 def find(viewer: Any, key: str) -> Layer | None:

@@ -62,8 +62,7 @@ def cases(folder):
 
     from napari_ulm.gui.items import Table
     from napari_ulm.gui.launch import DOCKS
-    from napari_ulm.gui.layers import show_item
-    from tests.driver import Driver
+    from tests.driver import Driver, show_item
 
     os.environ["NAPARI_ULM_HOME"] = str(folder)
     yield Case("--help", "CLI", cli("--help"), limit=0.5)

@@ -48,8 +48,7 @@ def window_cases(rec):
     from qtpy.QtCore import Qt
     from qtpy.QtWidgets import QApplication
 
-    from napari_ulm.gui.layers import show_item
-    from tests.driver import Driver
+    from tests.driver import Driver, show_item
 
     ui = Driver(napari.Viewer(show=False))
     show_item(ui.viewer, rec, "million")

@@ -10,11 +10,11 @@ from napari_ulm.annotation.masks import masks
 from napari_ulm.annotation.regions import reviewed
 from napari_ulm.data.table import positions
 from napari_ulm.gui.items import Table
-from napari_ulm.gui.layers import show_item
 from napari_ulm.gui.sources import table_of
 from napari_ulm.io.maps import Map
 from napari_ulm.io.points import write_points
 from tests.annotation.scenes import blob_recording, line, noise_recording
+from tests.driver import show_item
 
 SHIFT, CONTROL = Qt.KeyboardModifier.ShiftModifier, Qt.KeyboardModifier.ControlModifier
 FOUND, BROKEN = line((8, 5), (0, 1.5), range(20), 0), line((20, 5), (0.3, 1), range(20), 1)

@@ -2,7 +2,7 @@ import numpy as np
 
 import napari_ulm as ulm
 from napari_ulm.gui.compare.filters import LINE, PANELS
-from napari_ulm.gui.layers import show_item
+from tests.driver import show_item
 
 
 def unfold(ui, dock, title):

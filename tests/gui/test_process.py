@@ -11,11 +11,11 @@ import napari_ulm as ulm
 from napari_ulm.data.table import positions
 from napari_ulm.gui.forms import Fold, Form
 from napari_ulm.gui.launch import DOCKS
-from napari_ulm.gui.layers import show_item
 from napari_ulm.gui.sources import recording_of, table_of
 from napari_ulm.io.store import ResultStore
 from napari_ulm.pipeline.presets import PRESETS
 from napari_ulm.pipeline.settings_file import read_settings
+from tests.driver import show_item
 
 
 @pytest.fixture(scope="module")

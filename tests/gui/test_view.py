@@ -8,9 +8,9 @@ import napari_ulm as ulm
 from napari_ulm.data.frames import Frames
 from napari_ulm.data.table import make_points
 from napari_ulm.gui.items import Table
-from napari_ulm.gui.layers import show_item
 from napari_ulm.gui.sources import recording_of, table_of
 from napari_ulm.gui.stage import go_to_frame
+from tests.driver import show_item
 
 
 def on_screen(layer):
