@@ -15,7 +15,13 @@ from napari_ulm.data.settings import Setting, checked
 from napari_ulm.data.table import make_points
 from napari_ulm.processing.raster import Points
 from napari_ulm.simulation import faults, renal
-from napari_ulm.simulation.anatomy import branching_trees, capillary_bed, measured_tree
+from napari_ulm.simulation.anatomy import (
+    Block,
+    branching_trees,
+    capillary_bed,
+    measured_tree,
+    perfusing_tree,
+)
 from napari_ulm.simulation.vessels import Vessels
 
 MAX_POINTS = 20_000_000
@@ -47,15 +53,19 @@ def simulate_tree(
     frames: Annotated[int, Setting("Length of the acquisition", "frames", ge=1)] = renal.FRAMES,
     *,
     anatomy: Annotated[
-        Literal["renal", "random"], Setting("The thesis's rat kidney, or random branching trees")
+        Literal["renal", "random", "bed"],
+        Setting("The thesis's rat kidney, random trees in a slice, or trees that fill a block"),
     ] = "renal",
     swc: Annotated[Path | None, _more("A measured tree to use instead, seen along y")] = None,
     frame_rate: Annotated[float, _more("Frame rate", "Hz", ge=1, le=1e5)] = renal.FRAME_RATE,
     pixel_size: Annotated[
         float | None, _more("Automatic is 0.02026, or finer for a small SWC tree", "mm", gt=0)
     ] = None,
-    field: Annotated[float, _more("Side of the field of random trees", "mm", gt=0, le=200)] = 12.0,
+    field: Annotated[
+        float, _more("Side of the field, except for a kidney", "mm", gt=0, le=200)
+    ] = 12.0,
     trees: Annotated[int, _more("Overlapping trees; every second one drains", ge=1, le=200)] = 1,
+    tips: Annotated[int, _more("Ends of each tree that fills a block", ge=1, le=20_000)] = 500,
     radius_scale: Annotated[float, _more("Multiplies every radius", ge=0.005, le=20)] = 1.0,
     inlet_speed: Annotated[
         float, _more("Speed on the axis of the root", "mm/s", ge=0.01, le=2000)
@@ -95,13 +105,18 @@ def simulate_tree(
         forest = [renal.renal_tree(rng, inlet_speed, radius_scale) for _ in range(trees)]
         forest[1:] = [renal.moved_at_random(tree, rng) for tree in forest[1:]]
         grid = renal.field(pixel)
+    elif anatomy == "bed":
+        block, grid = Block.random(rng, field), Grid([max(1, round(field / pixel))] * 2, pixel)
+        forest = [
+            perfusing_tree(rng, block, tips, radius, inlet_speed, tortuosity) for _ in range(trees)
+        ]
     else:
         arteries = branching_trees(rng, (trees + 1) // 2, field, radius, inlet_speed)
         forest, grid = [arteries], Grid([max(1, round(field / pixel))] * 2, pixel)
         if trees > 1:
             thinner = rng.uniform(0.3, 1)
             forest += [branching_trees(rng, trees // 2, field, radius * thinner, inlet_speed / 2)]
-    if tortuosity and not swc:
+    if tortuosity and not swc and anatomy != "bed":
         forest = [tree.bent(tortuosity, rng) for tree in forest]
     if capillaries:
         side, thin = max(grid.shape) * grid.spacing[0], float(np.quantile(forest[0].radius, 0.1))
@@ -117,7 +132,7 @@ def simulate_tree(
     beat, time = 2 * np.pi * heart_rate, np.arange(frames) / frame_rate
     clock = time + pulsatility * np.sin(beat * time) / beat
     points = _bubbles(forest, bubbles, clock, rng, flat=anatomy == "renal" and not swc)
-    if not swc and (anatomy == "random" or trees > 1):
+    if not swc and (anatomy != "renal" or trees > 1):
         points = faults.in_view(points, grid)
     progress(0.4)
     points = faults.displaced(points, rng, localisation_error, wander, wander_frames, spikes)

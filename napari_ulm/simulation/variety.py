@@ -7,6 +7,7 @@ import numpy as np
 
 from napari_ulm.simulation.tree import ROOT_RADIUS, Tree, simulate_tree
 
+BED_SHARE = 0.4
 POINTS_PER_PIXEL = 1.5  # at most, which bounds the cost of a scene
 
 
@@ -18,12 +19,14 @@ def varied_tree(rng: np.random.Generator, size: int) -> tuple[Tree, int]:
 
     pixel = between(0.002, 0.08) if rng.random() < 0.6 else between(0.008, 0.03)
     speed = between(3, 80)
-    frame_rate = float(np.clip(between(50, 2000), speed / pixel / 14, speed / pixel / 0.3))
+    bed = rng.random() < BED_SHARE
+    stride = between(14, 80, 0.5 if bed else 0.1) or 14  # most pixels between frames
+    frame_rate = float(np.clip(between(50, 2000), speed / pixel / stride, speed / pixel / 0.3))
     area = (size / 192) ** 2
     radius = float(np.clip(between(0.012, 0.25) / pixel, 1, between(9, 18)))  # of a root, in pixels
-    bubbles = math.ceil(between(2, 100) * area)
+    bubbles = math.ceil(between(2, 100 + 100 * bed) * area)
     # How long to look: until a bubble on the root's axis has moved this many pixels.
-    seen = between(120, 10_000) * pixel / speed * frame_rate
+    seen = between(120, 10_000) * (4 if bed else 1) * pixel / speed * frame_rate
     budget = POINTS_PER_PIXEL * size**2 / bubbles
     seen = math.ceil(min(seen, budget / 2))
     settings: dict[str, Any] = {
@@ -33,7 +36,11 @@ def varied_tree(rng: np.random.Generator, size: int) -> tuple[Tree, int]:
         "pulsatility": rng.uniform(0, 0.8) * (rng.random() < 0.6),
         "heart_rate": between(1, 10),
     }
-    if rng.random() < 0.88:
+    if bed:
+        tips = between(30, 1000)
+        radius = between(0.4, 3.5) * tips ** (1 / 3.75)
+        settings |= {"trees": int(rng.integers(1, 3)), "tips": round(tips * area), "capillaries": 0}
+    if rng.random() < (0.65 if bed else 0.88):
         error = float(np.clip(between(0.007, 0.06) / pixel, 0.15, between(1.5, 4)))
         lasting = rng.uniform(0.3, 1) if rng.random() < 0.8 else 0.0
         settings |= {
@@ -52,7 +59,7 @@ def varied_tree(rng: np.random.Generator, size: int) -> tuple[Tree, int]:
         int(rng.integers(2**32, 2**62)),
         bubbles,
         int(min(5 * seen, max(budget, 2 * seen))),
-        anatomy="random",
+        anatomy="bed" if bed else "random",
         frame_rate=frame_rate,
         pixel_size=pixel,
         field=size * pixel,

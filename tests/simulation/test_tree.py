@@ -9,7 +9,7 @@ from napari_ulm import UlmError, simulate_tree
 from napari_ulm.data.table import positions
 from napari_ulm.processing.raster import sorted_points
 from napari_ulm.simulation import renal
-from napari_ulm.simulation.anatomy import branching_trees
+from napari_ulm.simulation.anatomy import Block, branching_trees, perfusing_tree
 from napari_ulm.simulation.vessels import perfused, strahler_orders
 
 SWC = "# a fork\n3 2 200 0 0 5 2\n1 2 0 0 0 10 -1\n2 2 100 0 0 10 1\n4 2 100 30 90 5 2\n"
@@ -128,6 +128,20 @@ def test_curved_overlapping_trees_and_beds_carry_their_bubbles_inside():
     )
     index = np.floor(tree.grid.to_index(positions(tree.tracks)) + 0.5).astype(int)
     assert tree.mask[tuple(index.T)].mean() > 0.95
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_bed_has_its_tips_and_conserves_flow(seed):
+    rng = np.random.default_rng(seed)
+    bed = perfusing_tree(rng, Block.random(rng, 2.0), 200, 0.03, 10.0, 0.1)
+    flow, roots = bed.speed * bed.radius**2, bed.parent < 0
+    assert 150 < bed.is_tip.sum() <= 200  # a branch that starts at a tip only lengthens it
+    fed = np.bincount(bed.parent[~roots], flow[~roots], len(bed))
+    np.testing.assert_allclose(fed[~bed.is_tip], flow[~bed.is_tip])
+    assert flow[bed.is_tip].sum() == pytest.approx(flow[roots].sum())
+    tree = simulate_tree(seed, 100, 50, anatomy="bed", field=2, pixel_size=0.004, radius_scale=0.15)
+    index = np.floor(tree.grid.to_index(positions(tree.tracks)) + 0.5).astype(int)
+    assert tree.mask[tuple(index.T)].mean() > 0.9
 
 
 def test_a_measured_tree_is_read_in_any_order(tmp_path):
