@@ -84,12 +84,12 @@ class Block:
 def perfusing_tree(
     rng: np.random.Generator,
     block: Block,
-    tips: int,
+    branches: int,
     radius: float,
     inlet_speed: float,
     tortuosity: float,
 ) -> Vessels:
-    """Grow a tree in 3D until its `tips` fill `block`, and view it along y.
+    """Grow a tree in 3D until its `branches` fill `block`, and view it along y.
 
     Each branch runs to a random place from the nearest vessel, so the first ones become trunks.
     """
@@ -98,7 +98,7 @@ def perfusing_tree(
     root = rng.uniform(-1, 1, (1, 3))
     position, parent = block.place(root / np.abs(root).max()), np.array([-1])
     grown, count = 0, 1
-    while grown < tips:
+    while grown < branches:
         ends = block.place(rng.uniform(-1, 1, (count, 3)))
         source = KDTree(block.evened(position)).query(block.evened(ends))[1]
         pieces = 5 + 30 // count
@@ -111,10 +111,12 @@ def perfusing_tree(
         above[::pieces] = source
         position, parent = np.vstack([position, *curve]), np.append(parent, above)
         grown += count
-        count = min(math.ceil(count * GROWTH), tips - grown)
+        count = min(math.ceil(count * GROWTH), branches - grown)
     flow = _carried(parent, rng.lognormal(0, rng.uniform(0, 1.2), len(parent)))
     # Murray's exponent is 3; measured capillaries are wider than it says.
-    radii = radius * (_carried(parent, np.ones(len(parent))) / tips) ** (1 / rng.uniform(3, 4.5))
+    radii = radius * (_carried(parent, np.ones(len(parent))) / branches) ** (
+        1 / rng.uniform(3, 4.5)
+    )
     return _seen_along_y(position, radii, parent, flow, inlet_speed)
 
 

@@ -65,7 +65,7 @@ def simulate_tree(
         float, _more("Side of the field, except for a kidney", "mm", gt=0, le=200)
     ] = 12.0,
     trees: Annotated[int, _more("Overlapping trees; every second one drains", ge=1, le=200)] = 1,
-    tips: Annotated[int, _more("Ends of each tree that fills a block", ge=1, le=20_000)] = 500,
+    branches: Annotated[int, _more("Branches of each tree in a bed", ge=1, le=20_000)] = 500,
     radius_scale: Annotated[float, _more("Multiplies every radius", ge=0.005, le=20)] = 1.0,
     inlet_speed: Annotated[
         float, _more("Speed on the axis of the root", "mm/s", ge=0.01, le=2000)
@@ -108,7 +108,8 @@ def simulate_tree(
     elif anatomy == "bed":
         block, grid = Block.random(rng, field), Grid([max(1, round(field / pixel))] * 2, pixel)
         forest = [
-            perfusing_tree(rng, block, tips, radius, inlet_speed, tortuosity) for _ in range(trees)
+            perfusing_tree(rng, block, branches, radius, inlet_speed, tortuosity)
+            for _ in range(trees)
         ]
     else:
         arteries = branching_trees(rng, (trees + 1) // 2, field, radius, inlet_speed)

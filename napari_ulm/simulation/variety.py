@@ -37,9 +37,13 @@ def varied_tree(rng: np.random.Generator, size: int) -> tuple[Tree, int]:
         "heart_rate": between(1, 10),
     }
     if bed:
-        tips = between(30, 1000)
-        radius = between(0.4, 3.5) * tips ** (1 / 3.75)
-        settings |= {"trees": int(rng.integers(1, 3)), "tips": round(tips * area), "capillaries": 0}
+        branches = between(30, 1000)
+        radius = between(0.4, 3.5) * branches ** (1 / 3.75)
+        settings |= {
+            "trees": int(rng.integers(1, 3)),
+            "branches": round(branches * area),
+            "capillaries": 0,
+        }
     if rng.random() < (0.65 if bed else 0.88):
         error = float(np.clip(between(0.007, 0.06) / pixel, 0.15, between(1.5, 4)))
         lasting = rng.uniform(0.3, 1) if rng.random() < 0.8 else 0.0

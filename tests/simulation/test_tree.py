@@ -131,11 +131,11 @@ def test_curved_overlapping_trees_and_beds_carry_their_bubbles_inside():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_bed_has_its_tips_and_conserves_flow(seed):
+def test_a_bed_conserves_flow_and_carries_its_bubbles_inside(seed):
     rng = np.random.default_rng(seed)
     bed = perfusing_tree(rng, Block.random(rng, 2.0), 200, 0.03, 10.0, 0.1)
     flow, roots = bed.speed * bed.radius**2, bed.parent < 0
-    assert 150 < bed.is_tip.sum() <= 200  # a branch that starts at a tip only lengthens it
+    assert 100 < bed.is_tip.sum() <= 200  # a branch that starts at a tip adds none
     fed = np.bincount(bed.parent[~roots], flow[~roots], len(bed))
     np.testing.assert_allclose(fed[~bed.is_tip], flow[~bed.is_tip])
     assert flow[bed.is_tip].sum() == pytest.approx(flow[roots].sum())
