@@ -51,6 +51,17 @@ class Frames:
         return frames[(slice(None), *space)]
 
 
+def read_across(
+    edges: Sequence[int], start: int, stop: int, read: Callable[[int, slice], Array]
+) -> Array:
+    """Join frames `start:stop` from pieces that begin at `edges`; `read(i, frames)` reads one."""
+    parts = [
+        read(i, slice(max(start - edges[i], 0), stop - edges[i]))
+        for i in range(bisect_right(edges, start) - 1, bisect_right(edges, stop - 1))
+    ]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
 class Blocks:
     """A `read` for frames that come in whole blocks; it keeps the last few.
 
@@ -63,12 +74,7 @@ class Blocks:
         self._lock = threading.Lock()
 
     def __call__(self, start: int, stop: int) -> Array:
-        edges = self._edges
-        parts = [
-            self._block(i)[max(start - edges[i], 0) : stop - edges[i]]
-            for i in range(bisect_right(edges, start) - 1, bisect_right(edges, stop - 1))
-        ]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return read_across(self._edges, start, stop, lambda i, frames: self._block(i)[frames])
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker process gets the recipe, not the lock or the kept blocks.

@@ -56,6 +56,17 @@ class Grid:
     def axes(self) -> tuple[str, ...]:
         return SPACE_AXES[self.ndim]
 
+    @property
+    def bounds(self) -> Array:
+        """The outer edges in mm: the low corner, then the high one."""
+        return self.to_mm([np.full(self.ndim, -0.5), np.array(self.shape) - 0.5])
+
+    @property
+    def plane(self) -> "Grid":
+        """The (z, x) grid of this one seen along y."""
+        z_x = slice(None, None, self.ndim - 1)
+        return Grid(self.shape[z_x], self.spacing[z_x], self.origin[z_x])
+
     def to_index(self, positions: ArrayLike) -> Array:
         """Convert mm to fractional indices, along the last axis."""
         return np.asarray(np.subtract(positions, self.origin) / self.spacing)

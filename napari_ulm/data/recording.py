@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -88,6 +89,20 @@ class Recording:
         """How many frames a streaming stage should hold at once."""
         return max(1, CHUNK_VOXELS // self.grid.size)
 
+    @property
+    def is_filtered(self) -> bool:
+        """The history shows a clutter filter or a bubble network."""
+        return bool(self._changes())
+
+    @property
+    def is_enhanced(self) -> bool:
+        """The frames are a bubble network's output."""
+        return self._changes()[-1:] == ["enhance_bubbles"]
+
+    def _changes(self) -> list[str]:
+        names = [str(made.get("step")) for made in self.history]
+        return [name for name in names if name == "enhance_bubbles" or name.endswith("_filter")]
+
     @cached_property
     def identity(self) -> str:
         """A digest of the acquisition, shared by its copies and by whatever is computed from it.
@@ -130,6 +145,12 @@ class Recording:
     def runs(self) -> list[tuple[int, int]]:
         """Return (start, stop) of each stretch of frames that is contiguous in time."""
         return list(pairwise((0, *self.breaks, len(self))))
+
+    def run_at(self, frame: int) -> tuple[int, int]:
+        """Return the one of `runs` that holds `frame`."""
+        edges = (0, *self.breaks, len(self))
+        index = bisect_right(edges, frame)
+        return edges[index - 1], edges[index]
 
     def chunks(self, frames: int | None = None) -> list[tuple[int, int]]:
         """Return (start, stop) of pieces to stream through, none of them across a break."""

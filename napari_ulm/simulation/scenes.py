@@ -46,7 +46,7 @@ def random_scene(rng: Generator, shape: tuple[int, ...]) -> Scene:
     background, speckle, matched = _background(rng, shape, psf, filtering)
     # Brightness is drawn about the level at which a matched filter starts to see the bubble.
     matched **= 0.5 if form == "magnitude" else 1
-    level = rng.uniform(len(space) + 0.5, 12) if rng.random() < 0.6 else rng.uniform(11, 48)
+    level = rng.uniform(len(space) - 1.5, 11) if rng.random() < 0.62 else rng.uniform(11, 48)
     amplitude = amplitude * math.sqrt(10 ** (level / 10) * (speckle + (1 - speckle) * matched))
     spectra = _point_spectra(position, amplitude, space)
     spectra = (filtering @ spectra.reshape(len(spectra), -1)).reshape(shape)
@@ -62,9 +62,10 @@ def random_scene(rng: Generator, shape: tuple[int, ...]) -> Scene:
         frames = ((bubbles + background) * (ramp if phased else 1)).real.astype(np.float32)
     else:
         frames = (bubbles + background) * ramp.astype(np.complex64)
-        if rng.random() < 0.25:  # off the probe's axis, echoes arrive at a slant
-            across = np.arange(space[-1]) - rng.uniform(0, space[-1])
-            frames *= np.exp(1j * rng.normal(0, 0.012) * across**2).astype(np.complex64)
+        if rng.random() < 0.3:  # off the probe's axis, echoes arrive at a slant
+            aside = np.ix_(*(np.arange(n) - rng.uniform(0, n) for n in space[1:]))
+            across = sum(x**2 for x in aside)
+            frames *= np.exp(1j * rng.normal(0, 0.012) * across).astype(np.complex64)
     if rng.random() < 0.25:  # gain that changes with depth
         frames *= (10 ** np.linspace(0, rng.normal(0, 0.3), space[0])).reshape(ramp.shape)
     if form == "magnitude":
@@ -106,7 +107,7 @@ def _bubbles(rng: Generator, length: int, space: Array, sigmas: Array) -> tuple[
     ndim = len(space)
     crowd = np.clip((space / (2.35 * sigmas + 2)).prod() / (2.5 if ndim == 2 else 5), 3, 60)
     count = round(_log_uniform(rng, max(1, crowd / (10 if ndim == 2 else 5)), crowd)) * (
-        rng.random() > 0.12
+        rng.random() > 0.14
     )
     top = rng.choice([0.6, 1.5, 3.2, 4.0 if ndim == 3 else 5.0], p=[0.15, 0.2, 0.5, 0.15])
     speed = top * rng.uniform(rng.choice([0, 0.3]), 1, (count, 1))
@@ -228,6 +229,8 @@ def _organs(rng: Generator, shape: tuple[int, ...]) -> Array:
     relief = fft.ifftn(_noise(rng, tuple(space)) * blur.astype(np.float32))
     relief = (relief - relief.mean()) / (relief.real.std() + 1e-12)
     beat = np.arange(length) * rng.uniform(0.05, 0.6) + rng.uniform(0, 7)
+    if rng.random() < 0.4:  # organs with sharp edges
+        relief = 1.5 * np.tanh(4 * relief.real - rng.uniform(0, 4)) + 1j * np.tanh(4 * relief.imag)
     swell = np.sin(beat).astype(np.float32).reshape(-1, *[1] * len(space)) * rng.random() ** 2
     uneven = 0.6 * rng.random() * relief.real + swell * (0.4 + 0.4 * relief.imag)
     return np.asarray(np.exp(uneven - 0.15), np.float32)
@@ -241,7 +244,12 @@ def _tissue(rng: Generator, shape: tuple[int, ...], psf: Array) -> Array:
     courses = np.exp(1j * (time * rates + rng.uniform(0, 7, modes))) / math.sqrt(modes)
     if rng.random() < 0.5:  # tissue that sways to and fro has no one Doppler shift
         courses = courses.real * math.sqrt(2)
-    spectra = (courses.astype(np.complex64) @ _noise(rng, (modes, math.prod(space)))).reshape(shape)
+    patterns = _noise(rng, (modes, *space))
+    if rng.random() < 0.4:  # few scatterers to a spot, which gives speckle more bright grains
+        share = min(_log_uniform(rng, 0.7, 6) / float(np.mean(np.abs(psf) ** 2)), 1)
+        patterns = patterns * (rng.random(space) < share) / math.sqrt(share * psf.size)
+        patterns = fft.fftn(patterns, axes=range(1, len(shape)))
+    spectra = (courses.astype(np.complex64) @ patterns.reshape(modes, -1)).reshape(shape)
     if rng.random() < 0.6:  # strong reflectors: as bright as faint bubbles, but going nowhere
         count = int(rng.integers(2, 12))
         sway = np.cos(time * rng.uniform(0.12, 0.5, count) + rng.uniform(0, 7, count))

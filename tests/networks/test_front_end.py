@@ -5,9 +5,12 @@ import torch
 import napari_ulm as ulm
 from napari_ulm.data.table import make_points
 from napari_ulm.networks import memory
+from napari_ulm.networks.bubbles import cellnet, levels
 from napari_ulm.networks.bubbles.cellnet import HALO_CELLS, CellNet
-from napari_ulm.networks.bubbles.features import channel_count, measure_profile
+from napari_ulm.networks.bubbles.features import channel_count, front_end, scene_features
 from napari_ulm.networks.bubbles.paths import Fan, displacements, path_sums
+from napari_ulm.networks.bubbles.profile import measure_profile
+from napari_ulm.networks.bubbles.trails import DRAWN, draw_trails, follow
 from napari_ulm.networks.bubbles.votes import draw_votes, vote_targets
 from tests.processing.spots import drifting, noise, render, score
 
@@ -17,7 +20,7 @@ from tests.processing.spots import drifting, noise, render, score
 )
 def test_path_sums_equal_a_direct_search(shape, fan):
     field = noise((7, *shape), kind=complex)
-    padded, found = np.pad(field, 12), path_sums(field, [fan], slice(1, 6), threads=2)
+    padded, (found, velocities) = np.pad(field, 12), path_sums(field, [fan], slice(1, 6))
     offsets = displacements(fan, len(shape))
     for t, *cell in np.ndindex(len(found), *found.shape[2:]):
         time = 12 + 1 + t + np.arange(-fan.reach, fan.reach + 1)
@@ -25,6 +28,60 @@ def test_path_sums_equal_a_direct_search(shape, fan):
         power = (abs(values) ** 2).mean(1)
         lag = abs((values[:, 1:] * values[:, :-1].conj()).sum(1)) / len(time)
         np.testing.assert_allclose(found[t, :, *cell], [power.max(), (power + 2 * lag).max()], 1e-4)
+        best = np.isclose(power + 2 * lag, (power + 2 * lag).max(), 1e-4)
+        assert (offsets[best, -1] / fan.reach == velocities(t, 0, cell)).all(1).any()
+
+
+@pytest.mark.parametrize("shape", [(60, 64), (48, 40, 60)])
+def test_a_trail_follows_a_curve_from_a_rough_start(shape):
+    time, ndim = np.arange(-12, 13)[:, None], len(shape)
+    speed, bend = np.array([1.2, -0.5, 1.6])[:ndim], np.array([0.02, 0.025, -0.015])[:ndim]
+    path = np.array(shape) / 2 + 0.3 + speed * time + bend * time**2
+    field = render(path[:, None], shape, 5, 3 * np.exp(1j * time))
+    (trail,) = follow(field, 12, np.array([shape]) // 4, speed[None] + 0.25)
+    true = path[12 - DRAWN : 12 + DRAWN + 1]
+    assert np.linalg.norm(trail[:, 3 - ndim : 3] - true, axis=1).max() < 1
+    trails = np.zeros((25, 1, *trail.shape), np.float32)
+    trails[12, 0] = trail
+    drawn = draw_trails(trails, slice(15, 16), tuple(n // 2 for n in shape))[0]
+    cells = np.argwhere(drawn[0])
+    assert len(cells) == 2**ndim
+    pointed = 2 * cells + 0.5 + drawn[: -ndim - 1 : -1, *cells.T].T
+    np.testing.assert_allclose(pointed - trail[DRAWN + 3, 3 - ndim : 3], 0, atol=1e-4)
+
+
+def test_features_do_not_depend_on_how_the_frames_are_grouped(monkeypatch):
+    frames = render(drifting((30, 28), 50, 3, margin=2, speed=1), (30, 28), 4, 3)
+    frames = frames + noise(frames.shape, kind=complex)
+    whole, asked = scene_features(frames).numpy(), []
+    monkeypatch.setattr(levels, "GROUP_VALUES", 3 * 30 * 28)
+
+    def read(start, stop):
+        asked.extend(range(start, stop))
+        return frames[start:stop]
+
+    features = front_end(read, frames.shape, measure_profile(frames))
+    parts = [features(t, t + 10) for t in range(0, 50, 10)]
+    np.testing.assert_allclose(np.concatenate(parts), whole, atol=0.02)
+    assert asked == list(range(50))
+
+
+def test_the_network_gives_kept_frames_the_votes_of_a_whole_pass(monkeypatch):
+    network, x = CellNet(2, 8).eval(), torch.randn(40, channel_count(2) + 4, 8, 8)
+    whole = network(x)
+    monkeypatch.setattr(cellnet, "GROUP_CELLS", 3 * 64)
+    for keep in (slice(0, 4), slice(14, 23), slice(37, 40)):
+        torch.testing.assert_close(network(x, keep), whole[keep])
+
+
+def test_noise_that_is_white_in_depth_does_not_set_the_carrier():
+    # A beamformer's noise: its band across widens with the frequency in depth, as a wedge.
+    depth, across = np.ix_(*[2 * np.pi * np.fft.fftfreq(64)] * 2)
+    width = 0.5 + 0.09 * depth
+    wedge = np.exp(-0.5 * (across / width) ** 2) / width**0.5
+    hiss = np.fft.ifft2(noise((48, 64, 64), kind=complex) * wedge) * 64
+    bubbles = render(drifting((64, 64), 48, 8, margin=2, speed=2), (64, 64), 3, 2)
+    assert abs(measure_profile(hiss + bubbles).spot.carrier[0]) < 0.3
 
 
 def test_the_spot_is_measured_below_the_noise():
@@ -35,7 +92,7 @@ def test_the_spot_is_measured_below_the_noise():
     spot = measure_profile(frames).spot
     np.testing.assert_allclose(spot.sigma, np.array([4, 9]) / 2.355, rtol=0.25)
     np.testing.assert_allclose(spot.carrier, [-2.1, 0], atol=0.1)
-    assert np.greater(spot.smoothing(), 0.4 * np.array(spot.sigma)).all()
+    assert np.greater(spot.smoothing, 0.4 * np.array(spot.sigma)).all()
 
 
 @pytest.mark.parametrize("shape", [(24, 28), (16, 20, 24)])

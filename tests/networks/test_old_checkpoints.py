@@ -1,10 +1,17 @@
-"""Checkpoints of format 1, one for each network, which every later release must run."""
+"""Checkpoints of each released format, which every later release must run."""
 
+import shutil
 from pathlib import Path
 
 import pytest
+import torch
+from safetensors.torch import load_file
 
 import napari_ulm as ulm
+from napari_ulm.networks.bubbles.models import load_model
+from napari_ulm.networks.bubbles.settings import BubbleTraining
+from napari_ulm.networks.bubbles.training import train_bubbles
+from napari_ulm.networks.recipe import Recipe
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "checkpoints-1"
 
@@ -17,9 +24,28 @@ def test_a_vessel_checkpoint_runs(name):
     assert 0 <= vessels.min() < vessels.max() <= 1
 
 
-@pytest.mark.parametrize(("name", "probe"), [("bubbles", "linear"), ("unet4d", "matrix")])
+@pytest.mark.parametrize(
+    ("name", "probe"),
+    [("bubbles", "linear"), ("unet4d", "matrix"), ("../checkpoints-2/bubbles", "linear")],
+)
 def test_a_bubble_checkpoint_runs(name, probe):
     rec = ulm.highpass_filter(ulm.simulate_recording(probe=probe, size=16, frames=12).recording)
     frames = ulm.enhance_bubbles(rec, FOLDER / f"{name}.safetensors").read()
     assert frames.shape == rec.shape
     assert 0 <= frames.min() <= frames.max() <= 1
+
+
+def test_format_1_keeps_its_weights_and_ignores_the_inputs_that_it_never_saw():
+    path = FOLDER / "bubbles.safetensors"
+    stored, weight = load_file(path)["enter.weight"], load_model(path, 2).network.enter.weight
+    assert torch.equal(weight[:, : stored.shape[1]], stored)
+    assert weight.shape[1] > stored.shape[1]
+    assert not weight[:, stored.shape[1] :].any()
+
+
+def test_a_run_of_format_1_resumes(tmp_path):
+    shutil.copy(FOLDER / "bubbles-state.safetensors", tmp_path / "state.safetensors")
+    begun = []
+    recipe = Recipe(epochs=2, steps_per_epoch=2, batch_size=1)
+    train_bubbles(BubbleTraining(dimensions=2, width=4), recipe, tmp_path, on_epoch=begun.append)
+    assert [epoch["epoch"] for epoch in begun] == [2]

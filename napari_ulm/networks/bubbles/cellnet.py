@@ -2,10 +2,9 @@
 
 from collections import deque
 from collections.abc import Iterator
-from itertools import chain
+from itertools import accumulate, chain, islice
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from napari_ulm.networks.bubbles.features import channel_count
@@ -26,13 +25,21 @@ class Block(nn.Module):
         self.space = (nn.Conv2d if ndim == 2 else nn.Conv3d)(inner, inner, 3, padding=1)
         self.mix = nn.Linear(inner, width)
 
-    def forward(self, groups: Iterator[Tensor]) -> Iterator[Tensor]:
-        reach = self.time.dilation[0]
-        for window in _windows(groups, reach):
-            # With channels last, each of these changes of shape is a view.
-            x, rows = window[reach:-reach], window.flatten(1, -2)[None].movedim(-1, 1)
-            y = F.relu(self.time(rows), inplace=True).movedim(1, -1).reshape(*x.shape[:-1], -1)
-            yield x + self.mix(F.relu(self.space(y.movedim(-1, 1)), inplace=True).movedim(1, -1))
+    @property
+    def reach(self) -> int:
+        return self.time.dilation[0]
+
+    def forward(self, groups: Iterator[Tensor], wanted: range) -> Iterator[Tensor]:
+        """Groups with no frame in `wanted` pass unchanged."""
+        start = 0
+        for x, pieces in _windows(groups, self.reach):
+            if start < wanted.stop and start + len(x) > wanted.start:
+                # With channels last, each of these changes of shape is a view.
+                rows = torch.cat(pieces).flatten(1, -2)[None].movedim(-1, 1)
+                y = self.time(rows).relu_().movedim(1, -1).reshape(*x.shape[:-1], -1)
+                x = self.mix(_last(self.space, y).relu_()).add_(x)
+            start += len(x)
+            yield x
 
 
 def _last(layer: nn.Module, x: Tensor) -> Tensor:
@@ -41,19 +48,30 @@ def _last(layer: nn.Module, x: Tensor) -> Tensor:
     return y.movedim(1, -1)
 
 
-def _windows(groups: Iterator[Tensor], reach: int) -> Iterator[Tensor]:
-    """Yield each group of frames with `reach` more on each side, which are zeros past the ends."""
+def _windows(groups: Iterator[Tensor], reach: int) -> Iterator[tuple[Tensor, list[Tensor]]]:
+    """Yield each group, and pieces that join to it with `reach` more frames on each side.
+
+    Past the ends, those are zeros.
+    """
     group = next(groups)
     zeros = group.new_zeros(reach, *group.shape[1:])
-    held, sizes = [zeros, group], deque([len(group)])
+    held, waiting = [zeros, group], deque([group])
     for group in chain(groups, [zeros]):
-        frames = torch.cat([*held, group])
+        held.append(group)
         if group is not zeros:
-            sizes.append(len(group))
-        while sizes and len(frames) >= sizes[0] + 2 * reach:
-            yield frames[: sizes[0] + 2 * reach]
-            frames = frames[sizes.popleft() :]
-        held = [frames]
+            waiting.append(group)
+        while waiting and sum(map(len, held)) >= (size := len(waiting[0])) + 2 * reach:
+            yield waiting.popleft(), _frames(held, 0, size + 2 * reach)
+            held = _frames(held, size, sum(map(len, held)))
+
+
+def _frames(pieces: list[Tensor], start: int, stop: int) -> list[Tensor]:
+    """Return the parts of `pieces` that hold frames `start:stop` of them all."""
+    return [
+        piece[max(start - first, 0) : stop - first]
+        for piece, first in zip(pieces, accumulate(map(len, pieces), initial=0), strict=False)
+        if start - len(piece) < first < stop
+    ]
 
 
 class CellNet(nn.Module):
@@ -78,9 +96,10 @@ class CellNet(nn.Module):
         with torch.no_grad():
             self.vote.bias[0] = -5.0  # bubbles are rare
 
-    def forward(self, features: Tensor) -> Tensor:
+    def forward(self, features: Tensor, keep: slice = slice(None)) -> Tensor:
+        """Return the votes of the frames `keep`; the others are their context."""
         # A few frames at a time flow through all the layers, so that they stay in the cache.
-        ndim = features.ndim - 2
+        ndim, kept = features.ndim - 2, range(len(features))[keep]
         size = len(features) if self.training else max(GROUP_CELLS // features[0, 0].numel(), 1)
         inputs, summit, trust = features.tensor_split([-2 * ndim, -ndim], dim=1)
         skips: deque[Tensor] = deque()
@@ -90,9 +109,17 @@ class CellNet(nn.Module):
             return _last(self.down, x)
 
         groups = (group.movedim(1, -1).contiguous().float() for group in inputs.split(size))
-        stream = map(descend, self.before(_last(self.enter, x) for x in groups))
-        for block in self.coarse:
-            stream = block(stream)
-        fine = self.last(self.after(_last(self.up, x) + skips.popleft() for x in stream))
-        votes = torch.cat([self.vote(x).float() for x in fine]).movedim(-1, 1)
-        return torch.cat([votes[:, :1], votes[:, 1:].lerp(summit.float(), trust.float())], dim=1)
+        stream: Iterator[Tensor] = (_last(self.enter, x) for x in groups)
+        halo = HALO_FRAMES
+        for block in (self.before, *self.coarse, self.after, self.last):
+            assert isinstance(block, Block)
+            if block is self.after:
+                stream = (_last(self.up, x).add_(skips.popleft()) for x in stream)
+            halo -= block.reach
+            stream = block(stream, range(kept.start - halo, kept.stop + halo))
+            if block is self.before:
+                stream = map(descend, stream)
+        needed = islice(stream, -(-kept.stop // size))
+        votes = torch.cat([self.vote(x).float() for x in needed])[keep].movedim(-1, 1)
+        offsets = votes[:, 1:].lerp(summit[keep].float(), trust[keep].float())
+        return torch.cat([votes[:, :1], offsets], dim=1)

@@ -4,34 +4,41 @@ Frames are divided by their local noise level, shifted off their spatial carrier
 match the bubbles and summed along paths. The result does not depend on the gain.
 """
 
-import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, from_numpy
 
 from napari_ulm.data.grid import Array
-from napari_ulm.networks.bubbles.background import Background
 from napari_ulm.networks.bubbles.levels import (
     LEVEL_FRAMES,
-    by_frames,
     coarse_gains,
     coarse_logs,
+    group_size,
     levelled,
+    limited,
     power,
-    smoothed,
 )
 from napari_ulm.networks.bubbles.paths import LEG, Fan, path_sums
-from napari_ulm.networks.bubbles.spectrum import Spot, fit_spot
+from napari_ulm.networks.bubbles.profile import Profile, measure_profile, scaled
+from napari_ulm.networks.bubbles.stages import Parts, Stage
 from napari_ulm.networks.bubbles.summits import summits
+from napari_ulm.networks.bubbles.trails import (
+    DRAWN,
+    REACH,
+    draw_trails,
+    follow,
+    seed_cells,
+    trail_channels,
+)
 
-WIDER = 2.0  # pixels of further smoothing, for bubbles wider than the noise's grain
 CEILING = 12.0  # most power that one frame adds to a path, in noise levels
-HALO = LEG + LEVEL_FRAMES
 ALIGN = 4  # the network halves each side twice
+SEARCHED = (8, 128)  # fewest and most frames in which paths are sought at once
 
 # The paths through the matched field and through the wider one.
 FANS = {
@@ -44,126 +51,123 @@ FANS = {
 
 
 def channel_count(ndim: int) -> int:
-    """Two fields a pixel, two a cell, the Doppler step, four constants, and three a fan."""
-    return int(2 * 2**ndim + 2 + 2 + 4 + 3 * sum(map(len, FANS[ndim])))
+    """Two fields a pixel, two a cell, the Doppler step, four constants, three a fan, the trails."""
+    return int(2 * 2**ndim + 2 + 2 + 4 + 3 * sum(map(len, FANS[ndim]))) + trail_channels(ndim)
 
 
-@dataclass(frozen=True)
-class Profile:
-    """What the front end measures once in a recording."""
+def front_end(
+    read: Callable[[int, int], Array], shape: tuple[int, ...], profile: Profile, kept: int = 0
+) -> Callable[[int, int], Array]:
+    """Return the `read` of the features of unbroken frames of `shape`; it keeps the last `kept`.
 
-    background: Background
-    spot: Spot
-    spreads: tuple[float, ...] = ()
-    """Relative noise of an envelope in each smoothed field."""
-
-
-def measure_profile(sample: Array) -> Profile:
-    """Measure a sample of frames (t, *space)."""
-    background = Background.of(sample)
-    envelope, frames = background.envelope, _as_tensor(background.evened(sample)[0])
-    gains = coarse_gains(*by_frames(lambda x: [coarse_logs(x)], frames))
-    (scaled,) = by_frames(lambda x, gain: [_limited(levelled(x, gain), 4.0)], frames, gains)
-    if envelope and len(frames) > LEG:
-        scaled -= scaled.mean(0)  # the vessels' outline is not the bubbles' shape
-    spectrum = sum(power(torch.fft.fftn(frame - frame.mean())) for frame in scaled)
-    profile = Profile(background, fit_spot(np.asarray(spectrum), len(frames), carrier=not envelope))
-    if not envelope:
-        return profile
-    spreads = []
-    for field in _fields(frames[: 2 * LEVEL_FRAMES + 1], profile):
-        values = levelled(field, coarse_gains(coarse_logs(field))).flatten()[::7]
-        # The lower half of the values is the one that bubbles leave alone.
-        low, middle = np.quantile(values.numpy(), [0.16, 0.5])
-        spreads.append(max(float(middle - low), 0.02))
-    return replace(profile, spreads=tuple(spreads))
-
-
-def features(frames: Array, profile: Profile, keep: slice = slice(None)) -> Tensor:
-    """Return float16 (t, channel, *cells) for the frames `keep`, which depend on `HALO` more.
-
-    A cell is 2 pixels a side, and the frames are first padded to a multiple of `ALIGN`. The
-    network's `channel_count` inputs come first, and then the `summits`.
+    They are float16 (t, channel, *cells). A cell is 2 pixels a side, and the frames are first
+    padded to a multiple of `ALIGN`. The network's `channel_count` inputs come first, and then the
+    `summits`.
     """
-    frames, blank = profile.background.evened(frames)
-    raw = _as_tensor(frames)
-
-    def smooth(raw: Tensor) -> list[Tensor]:
-        fields = _fields(raw, profile)
-        return [*map(_padded, fields), *map(coarse_logs, (raw, *fields))]
-
-    matched, wide, *logs = by_frames(smooth, raw)
-    local = partial(_local_features, profile)
-    pixels, spread, centres = by_frames(local, raw, matched, wide, *map(coarse_gains, logs))
-    # A clutter filter leaves a ghost wherever a bright bubble has just been, or is about to be.
-    recent = F.max_pool2d(spread.flatten(1)[None], (2 * LEG + 1, 1), 1, (LEG, 0)).view_as(spread)
-    fans = zip((matched, wide), FANS[raw.ndim - 1], strict=True)
-    sums = [path_sums(field.numpy(), fan, keep, torch.get_num_threads()) for field, fan in fans]
-    spot, now = profile.spot, _cells(matched)
-    kinds = profile.background.envelope, raw.is_complex()
-    constants = [*kinds, spot.share, np.log(spot.sigma).mean()]
-
-    def join(pixels: Tensor, t: Tensor, *parts: Array) -> list[Tensor]:
-        roots = torch.cat([torch.from_numpy(part) for part in parts], dim=1).sqrt_()
-        step = now[t] * now[t - 1].conj() / 4
-        step[t == 0] = 0
-        channels = [
-            pixels,
-            torch.stack([spread[t], recent[t] - spread[t]], dim=1),
-            (roots - 1.5) * 2,
-            torch.view_as_real(step.to(torch.complex64)).movedim(-1, 1),
-            *(torch.full_like(roots[:, :1], float(value)) for value in constants),
-            _standing_out(roots[:, 1::2]),
-            centres[t],
-        ]
-        return [torch.cat([channel.half() for channel in channels], dim=1)]
-
-    (joined,) = by_frames(join, pixels[keep], torch.arange(len(raw))[keep], *sums)
-    if blank is not None:  # a bubble's mirror image is no bubble
-        joined *= _cells(_padded(torch.from_numpy(~blank[keep])))[:, None]
-    return joined
+    length, few = shape[0], min(group_size(shape[1:]), SEARCHED[1])
+    many = max(min(8 * few, SEARCHED[1]), SEARCHED[0])
+    source = Stage(lambda start, stop: {"frames": read(start, stop)}, length, many, 0)
+    smooth = Stage(partial(_smooth, source, profile), length, few, 2 * LEVEL_FRAMES)
+    local = Stage(partial(_local, smooth, profile), length, few, many + DRAWN + 2 * REACH)
+    paths = Stage(partial(_search, local), length, many, 2 * DRAWN)
+    return partial(Stage(partial(_join, local, paths, profile), length, few, kept).read, "features")
 
 
-def _local_features(
-    profile: Profile, raw: Tensor, matched: Tensor, wide: Tensor, *gains: Tensor
-) -> list[Tensor]:
-    """Return two fields at each pixel, the wide one at each cell, and the summits.
+def scene_features(frames: Array) -> Tensor:
+    """Return the features of a short recording."""
+    read = front_end(lambda start, stop: frames[start:stop], frames.shape, measure_profile(frames))
+    return from_numpy(read(0, len(frames)))
 
-    `matched` and `wide` are overwritten with what the paths sum: their limited noise levels.
-    """
-    inside, heights = tuple(slice(n) for n in raw.shape), power(_cells(wide))
-    fields = [
-        _padded(levelled(x[inside], g)) for x, g in zip((matched, wide), gains[1:], strict=True)
-    ]
-    if not profile.background.envelope:
-        # The geometric mean of a complex Gaussian's power is 0.56 of its mean.
-        fields = [field.mul_(0.75) for field in fields]
-    centres = summits(heights, power(_cells(fields[1])).sqrt_(), profile.spot)
+
+def _smooth(source: Stage, profile: Profile, start: int, stop: int) -> Parts:
+    frames, blank = profile.background.evened(source.read("frames", start, stop))
+    raw = scaled(frames, profile.scale)
+    matched, wide = profile.fields(raw)
+    logs = torch.stack([coarse_logs(field) for field in (raw, matched, wide)], dim=1)
+    parts = {"raw": raw, "matched": matched, "wide": wide, "logs": logs}
+    if blank is not None:
+        parts["filled"] = _cells(_padded(from_numpy(~blank)))
+    return {name: part.numpy() for name, part in parts.items()}
+
+
+def _local(smooth: Stage, profile: Profile, start: int, stop: int) -> Parts:
+    """Return what the paths sum, two fields at each pixel, two at each cell, and the summits."""
+    logs, own = smooth.around("logs", start, stop, LEVEL_FRAMES)
+    gains = [coarse_gains(field)[own] for field in from_numpy(logs).unbind(1)]
+    raw, matched, wide = (
+        from_numpy(smooth.read(name, start, stop)) for name in ("raw", "matched", "wide")
+    )
+    # The geometric mean of a complex Gaussian's power is 0.56 of its mean.
+    unit = 1.0 if profile.background.envelope else 0.75
+    fields = [levelled(x, unit * g) for x, g in zip((matched, wide), gains[1:], strict=True)]
+    heights, contrast = (power(_cells(_padded(x))) for x in (wide, fields[1]))
+    centres = summits(heights, contrast.sqrt_(), profile.spot)
     for field, spread in zip(fields, profile.spreads, strict=False):
         # An envelope is shaped so that its square grows with the excess, as a power does.
-        field[inside].sub_(1).div_(1.5 * spread).add_(0.9).clamp_(min=0)
+        field.sub_(1).div_(1.5 * spread).add_(0.9).clamp_(min=0)
+    matched, wide = map(_padded, fields)
     plain = _compressed(levelled(raw, gains[0]))
     if not raw.is_complex():
         plain *= raw.sign()
-    matched[:], wide[:] = (_limited(field, CEILING) for field in fields)
-    pixels = torch.cat([_unshuffled(_padded(plain)), _unshuffled(_compressed(fields[0]))], dim=1)
-    return [pixels.half(), _compressed(_cells(fields[1])), centres.half()]
+    pixels = [_unshuffled(x.half()) for x in (_padded(plain), _compressed(matched))]
+    matched = limited(matched, CEILING)
+    parts = {
+        "matched": matched,
+        "wide": limited(wide, CEILING),
+        "pixels": torch.cat(pixels, dim=1),
+        "cells": _cells(matched).contiguous(),
+        "spread": _compressed(_cells(wide)),
+        "summits": centres.half(),
+    }
+    filled = {"filled": smooth.read("filled", start, stop)} if profile.background.mirror else {}
+    return {name: part.numpy() for name, part in parts.items()} | filled
 
 
-def _fields(frames: Tensor, profile: Profile) -> tuple[Tensor, Tensor]:
-    """Return the frames off their carrier and smoothed to match the bubbles, and those wider."""
-    if any(profile.spot.carrier):
-        frames = frames * _demodulation(frames.shape[1:], profile.spot.carrier)
-    norm = 1 if profile.background.envelope else 2
-    matched = smoothed(frames, profile.spot.smoothing(), norm)
-    return matched, smoothed(matched, [WIDER] * (frames.ndim - 1), norm)
+def _search(local: Stage, start: int, stop: int) -> Parts:
+    """Return the sums along straight paths, and the trails that start from the best of them."""
+    matched, own = local.around("matched", start, stop, REACH)
+    fans, wide_fans = FANS[matched.ndim - 1]
+    wide, wide_own = local.around("wide", start, stop, max(fan.reach for fan in wide_fans))
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        sums, velocities = path_sums(matched, fans, own, pool.map)
+        wide_sums, _ = path_sums(wide, wide_fans, wide_own, pool.map)
+        phased = sums[:, [2 * n + 1 for n, fan in enumerate(fans) if fan.legs == 1]]
+
+        def trails(row: int) -> Array:
+            cells = seed_cells(phased[row].max(0))
+            velocity = velocities(row, phased[row][:, *cells].argmax(0), cells)
+            return follow(matched, own.start + row, np.column_stack(cells), velocity)
+
+        found = np.stack(list(pool.map(trails, range(stop - start))))
+    return {"sums": np.concatenate([sums, wide_sums], axis=1), "trails": found}
 
 
-def _demodulation(sides: tuple[int, ...], carriers: tuple[float, ...]) -> Tensor:
-    wave = torch.ones(())
-    for side, carrier in zip(sides, carriers, strict=True):
-        wave = wave[..., None] * torch.exp(-1j * carrier * torch.arange(side))
-    return wave
+def _join(local: Stage, paths: Stage, profile: Profile, start: int, stop: int) -> Parts:
+    trails = paths.around("trails", start, stop, DRAWN)
+    roots = from_numpy(paths.read("sums", start, stop)).sqrt()
+    spreads, own = local.around("spread", start, stop, LEG)
+    spread = from_numpy(spreads[own])
+    # A clutter filter leaves a ghost wherever a bright bubble has just been, or is about to be.
+    recent = [spreads[max(t - LEG, 0) : t + LEG + 1].max(0) for t in range(own.start, own.stop)]
+    cells = from_numpy(local.read("cells", max(start - 1, 0), stop))
+    step = torch.zeros_like(spread, dtype=torch.complex64)
+    step[int(start == 0) :] = cells[1:] * cells[:-1].conj() / 4
+    spot = profile.spot
+    constants = profile.background.envelope, cells.is_complex(), spot.share, spot.log_sigma
+    channels = [
+        from_numpy(local.read("pixels", start, stop)),
+        torch.stack([spread, from_numpy(np.stack(recent)) - spread], dim=1),
+        (roots - 1.5) * 2,
+        torch.view_as_real(step).movedim(-1, 1),
+        *(torch.full_like(roots[:, :1], float(value)) for value in constants),
+        _standing_out(roots[:, 1::2]),
+        from_numpy(draw_trails(*trails, spread.shape[1:])),
+        from_numpy(local.read("summits", start, stop)),
+    ]
+    joined = torch.cat([channel.half() for channel in channels], dim=1).numpy()
+    if profile.background.mirror:  # a bubble's mirror image is no bubble
+        joined *= local.read("filled", start, stop)[:, None]
+    return {"features": joined}
 
 
 def _standing_out(sums: Tensor) -> Tensor:
@@ -176,17 +180,6 @@ def _standing_out(sums: Tensor) -> Tensor:
     middle, upper = (torch.from_numpy(ordered[..., [ordered.shape[2] * n // 4]]) for n in (2, 3))
     deviation = ((upper - middle) / 0.67).clamp(min=0.1)
     return ((flat - middle) / deviation - 1.5).clamp_(0, 6).view_as(sums)
-
-
-def _as_tensor(frames: Array) -> Tensor:
-    """Scale by a power of two, which is exact, so that squares fit single precision."""
-    peak = max(float(frames.real.max()), -float(frames.real.min()), 1e-30)
-    scaled = frames * 2.0 ** -math.frexp(peak)[1]
-    return torch.from_numpy(scaled.astype("F" if frames.dtype.kind == "c" else "f", copy=False))
-
-
-def _limited(values: Tensor, ceiling: float) -> Tensor:
-    return values * power(values).div_(ceiling).add_(1).rsqrt_()
 
 
 def _compressed(values: Tensor) -> Tensor:

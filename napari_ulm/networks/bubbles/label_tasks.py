@@ -9,7 +9,6 @@ import torch
 from napari_ulm.data.errors import UlmError
 from napari_ulm.data.grid import Array
 from napari_ulm.data.progress import Progress, tracked
-from napari_ulm.networks.bubbles.features import HALO, features
 from napari_ulm.networks.bubbles.models import Loaded
 from napari_ulm.networks.bubbles.patch_task import Patch, PatchTask
 from napari_ulm.networks.bubbles.patches import PATCH
@@ -18,6 +17,7 @@ from napari_ulm.networks.bubbles.scene_task import SHAPES, Example, SceneTask
 from napari_ulm.networks.bubbles.streams import (
     complex_and_coherence,
     context,
+    feature_reader,
     recording_profile,
     recording_standard,
 )
@@ -36,16 +36,17 @@ def label_task(model: Loaded, reviewed: Reviewed, info: dict[str, Any], progress
     rec, spans = reviewed.rec, reviewed.spans()
     most = max(MOST_VOXELS // (32 * rec.grid.size), 1)
     paper = model.info["model"] == "unet4d"
-    standard, profile = (recording_standard(rec), None) if paper else (None, recording_profile(rec))
+    standard = recording_standard(rec) if paper else None
+    features = None if paper else feature_reader(rec, recording_profile(rec))
     pieces: list[Piece] = []
     for span in tracked(spans[:: -(-len(spans) // most)], progress):
         start, stop, _ = context(rec, *span, CONTEXT)
-        first, last, own = context(rec, start, stop, HALO)
         known = reviewed.known(start, stop)
         if standard:
+            first, last, own = context(rec, start, stop, 1)  # for the first phase step
             inputs: Any = standard.channels(*complex_and_coherence(rec, first, last))[own]
-        elif profile:
-            inputs = features(rec.read(first, last), profile, own)
+        elif features:
+            inputs = torch.from_numpy(features(start, stop))
             known = known[:, *[slice(None, None, 2)] * rec.grid.ndim]
             extra = np.subtract(inputs.shape[2:], known.shape[1:])
             known = np.pad(known, [(0, 0), *((0, n) for n in extra)])

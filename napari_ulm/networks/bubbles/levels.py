@@ -1,11 +1,9 @@
 """Smoothing frames (t, *space), and the local noise level that they are divided by."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -17,29 +15,20 @@ FLASH = 0.5  # in the logarithm of power
 GROUP_VALUES = 2**19
 
 
-def by_frames(function: Callable[..., Sequence[Tensor]], *inputs: Any) -> list[Tensor]:
-    """Apply `function` to a few frames of the inputs at a time, and join each of its results.
-
-    Its temporaries then stay in the cache; fresh memory costs more than the arithmetic does.
-    """
-    size = max(GROUP_VALUES // math.prod(inputs[0].shape[1:]), 1)
-    joined: list[Tensor] = []
-    for t in range(0, len(inputs[0]), size):
-        results = function(*(x[t : t + size] for x in inputs))
-        joined = joined or [
-            # NumPy asks for huge pages, which torch does not.
-            torch.from_numpy(np.empty((len(inputs[0]), *r.shape[1:]), r[:0].numpy().dtype))
-            for r in results
-        ]
-        for whole, result in zip(joined, results, strict=True):
-            whole[t : t + size] = result
-    return joined
+def group_size(space: Sequence[int]) -> int:
+    """Return how many frames of this shape fit in the cache together."""
+    return max(GROUP_VALUES // math.prod(space), 1)
 
 
 def power(values: Tensor) -> Tensor:
     if values.is_complex():
         return values.real.square().addcmul_(values.imag, values.imag)
     return values.square()
+
+
+def limited(values: Tensor, ceiling: float) -> Tensor:
+    """Return `values` with their phase, and a power that levels off at `ceiling`."""
+    return values * power(values).div_(ceiling).add_(1).rsqrt_()
 
 
 def smoothed(frames: Tensor, sigmas: Sequence[float], norm: int) -> Tensor:

@@ -4,8 +4,7 @@ A cell is 2 pixels a side, and its paths pass through its first pixel.
 """
 
 import math
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
@@ -22,6 +21,9 @@ STRIP = 512  # cells whose sums stay in the first-level cache
 # frame, which looks to the network like any other crossing; a full gap would double the work.
 GAP = {2: 7, 3: 3}
 
+Velocities = Callable[[int, Array, tuple[Array, ...]], Array]
+"""Takes a frame, and fans and cells; gives the velocities of their best paths with the phase."""
+
 
 @dataclass(frozen=True)
 class Fan:
@@ -37,44 +39,47 @@ class Fan:
         return self.legs * LEG // 2
 
 
+def lattice(radius: float, step: float, ndim: int) -> Array:
+    """Return points that cover a ball; a body-centred lattice does that with the fewest."""
+    count = math.ceil(radius / step)
+    corners = np.array(list(product(range(-count, count + 1), repeat=ndim)), float)
+    points = np.concatenate([corners, corners + 0.5]) * step
+    return np.asarray(points[np.linalg.norm(points, axis=1) <= radius])
+
+
 @cache
 def displacements(fan: Fan, ndim: int) -> Array:
     """Return each path's whole-pixel offset in each of its frames, (path, frame, axis)."""
-    count = math.ceil(fan.speed / fan.step)
-    corners = np.array(list(product(range(-count, count + 1), repeat=ndim)), float)
-    # A body-centred lattice covers the velocities with the fewest paths.
-    velocity = np.concatenate([corners, corners + 0.5]) * fan.step
-    velocity = velocity[np.linalg.norm(velocity, axis=1) <= fan.speed]
-    frames = np.arange(-fan.reach, fan.reach + 1)
+    velocity, frames = lattice(fan.speed, fan.step, ndim), np.arange(-fan.reach, fan.reach + 1)
     return np.unique(np.rint(velocity[:, None] * frames[:, None]).astype(np.int64), axis=0)
 
 
-def path_sums(field: Array, fans: Sequence[Fan], keep: slice, threads: int = 1) -> Array:
+def path_sums(
+    field: Array, fans: Sequence[Fan], keep: slice, each: Callable[..., Iterator[None]] = map
+) -> tuple[Array, Velocities]:
     """Return for each fan the best mean power along a path, and the best with the phase's help.
 
-    `field` is complex (t, *space) with even sides; the result is
-    (frames in `keep`, 2 * fans, *cells). The second sum adds the magnitude of the lag-one
-    autocorrelation along the path, which is large whatever the bubble's Doppler shift.
+    `field` is (t, *space) with even sides; the sums are (frames in `keep`, 2 * fans, *cells). The
+    second adds the magnitude of the lag-one autocorrelation along the path, which is large whatever
+    the bubble's Doppler shift. `each` may be a thread pool's `map`.
     """
     ndim, cells = field.ndim - 1, np.array(field.shape[1:]) // 2
     offsets = [displacements(fan, ndim) for fan in fans]
-    reach = max(fan.reach for fan in fans)
-    gap = GAP[ndim]
+    reach, gap, frames = max(fan.reach for fan in fans), GAP[ndim], range(len(field))[keep]
     # Each of a cell's pixels gets a plane of its own, with zeros between the rows, so that a step
-    # along a path is one offset into a flat array, the same for every cell.
-    planes = np.zeros((2, len(field) + 2 * reach + 2, 2**ndim, *(cells + gap)), np.float32)
-    inside: Any = tuple(slice(n) for n in cells)
+    # along a path is one offset into a flat array, the same for every cell. Two empty planes keep
+    # a path that leaves its frame out of the next one.
+    planes = np.zeros((2, len(frames) + 2 * reach + 2, 2**ndim + 2, *(cells + gap)), np.float32)
+    flat_axis = (None,) * (3 - ndim)  # an image is a volume of one slice
 
     def lay_out(t: int) -> None:
-        for plane, corner in enumerate(product((0, 1), repeat=ndim)):
-            pixels = field[t][*(slice(c, None, 2) for c in corner)]
-            room = planes[:, reach + 1 + t, plane][:, *inside]
-            room[0], room[1] = pixels.real, pixels.imag
+        room = planes[:, t - frames[0] + reach + 1]
+        _lay_out(field[t][flat_axis], room[0][:, *flat_axis], room[1][:, *flat_axis])
 
     per_frame, per_plane, *per_axis = np.array(planes.strides[1:]) // 4
-    frames = np.arange(len(field))[keep]
     sums = np.zeros((len(frames), 2 * len(fans), cells[0], *(cells[1:] + gap)), np.float32)
-    flat, (real, imaginary) = sums.reshape(*sums.shape[:2], -1), planes.reshape(2, -1)
+    best = np.zeros((len(frames), len(fans), *sums.shape[2:]), np.int32)
+    flat, (real, imaginary) = sums.reshape(len(frames), len(fans), 2, -1), planes.reshape(2, -1)
     steps = [
         offset // 2 @ per_axis
         + offset % 2 @ (2 ** np.arange(ndim)[::-1]) * per_plane
@@ -84,17 +89,37 @@ def path_sums(field: Array, fans: Sequence[Fan], keep: slice, threads: int = 1) 
 
     def search(row: int) -> None:
         for n, step in enumerate(steps):
-            starts = (step + frames[row] * per_frame).astype(np.uint64)
-            _best_paths(real, imaginary, starts, flat[row, 2 * n], flat[row, 2 * n + 1])
+            starts, (plain, phased) = (step + row * per_frame).astype(np.uint64), flat[row, n]
+            _best_paths(real, imaginary, starts, plain, phased, best[row, n].ravel())
 
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(lay_out, range(len(field))))
-        list(pool.map(search, range(len(frames))))
-    return sums[:, :, *inside]
+    every = np.concatenate([o[:, -1] / fan.reach for fan, o in zip(fans, offsets, strict=True)])
+    firsts = np.cumsum([0, *map(len, offsets)])
+
+    def velocities(row: int, fan: Array, cell: tuple[Array, ...]) -> Array:
+        return np.asarray(every[firsts[fan] + best[row, fan, *cell]])
+
+    list(each(lay_out, range(max(frames[0] - reach, 0), min(frames[-1] + reach + 1, len(field)))))
+    list(each(search, range(len(frames))))
+    inside: Any = tuple(slice(n) for n in cells)
+    return sums[:, :, *inside], velocities
 
 
 @kernel
-def _best_paths(real: Array, imaginary: Array, starts: Array, plain: Array, phased: Array) -> None:
+def _lay_out(frame: Array, real: Array, imaginary: Array) -> None:
+    for z in range(frame.shape[0]):
+        for y in range(frame.shape[1]):
+            for odd in range(2):
+                plane = z % 2 * 4 + y % 2 * 2 + odd
+                for x in range(frame.shape[2] // 2):
+                    value = frame[z, y, 2 * x + odd]
+                    real[plane, z // 2, y // 2, x] = value.real
+                    imaginary[plane, z // 2, y // 2, x] = value.imag
+
+
+@kernel
+def _best_paths(
+    real: Array, imaginary: Array, starts: Array, plain: Array, phased: Array, best: Array
+) -> None:
     # Unsigned indices spare the test for negative ones, which would stop vectorisation.
     power, cosine, sine = np.empty((3, STRIP), np.float32)
     scale = np.float32(1 / starts.shape[1])
@@ -120,4 +145,6 @@ def _best_paths(real: Array, imaginary: Array, starts: Array, plain: Array, phas
             for i in range(count):
                 lag = np.sqrt(cosine[i] * cosine[i] + sine[i] * sine[i])
                 plain[base + i] = max(plain[base + i], power[i] * scale)
-                phased[base + i] = max(phased[base + i], (power[i] + lag + lag) * scale)
+                value, most = (power[i] + lag + lag) * scale, phased[base + i]
+                best[base + i] = np.int32(path) if value > most else best[base + i]
+                phased[base + i] = max(most, value)

@@ -12,15 +12,15 @@ from torch import Tensor
 
 from napari_ulm.data.grid import Array
 from napari_ulm.data.table import positions
-from napari_ulm.networks.bubbles.features import features, measure_profile
+from napari_ulm.networks.bubbles.features import scene_features
 from napari_ulm.networks.bubbles.pairs import Pair, random_mixing
 from napari_ulm.networks.bubbles.votes import vote_loss, vote_targets
 from napari_ulm.simulation.scenes import random_scene
 
 # (t, *space). Each axis is sometimes long, so that the network does not lean on the border.
 SHAPES: dict[int, list[tuple[int, ...]]] = {
-    2: [(32, 48, 48), (32, 48, 48), (44, 40, 40), (20, 64, 64)],
-    3: [(24, 24, 24, 24), (32, 20, 20, 24), (24, 16, 24, 36), (20, 20, 28, 28)],
+    2: [(32, 48, 48), (36, 64, 64), (48, 48, 56), (24, 64, 80)],
+    3: [(24, 24, 24, 24), (36, 24, 24, 28), (28, 16, 28, 40), (28, 28, 32, 32)],
 }
 SHORT_SHARE = 0.06  # of scenes that have only a few frames
 REUSE = 3  # times that a scene is seen: its features cost more than a pass through the network
@@ -59,7 +59,7 @@ def random_example(rng: np.random.Generator, ndim: int) -> Example:
     if rng.random() < SHORT_SHARE:
         frames = int(rng.integers(1, 12))
     scene = random_scene(rng, (frames, *rng.permutation(sides).tolist()))
-    inputs = features(scene.frames, measure_profile(scene.frames))
+    inputs = scene_features(scene.frames)
     return Example.of(inputs, scene.frame, scene.position)
 
 
@@ -73,7 +73,7 @@ def mixed_example(rng: np.random.Generator, pairs: Sequence[Pair]) -> Example:
         random_mixing(rng), (slice(None), *map(slice, corner, corner + sides))
     )
     tracks = pair.labels.tracks
-    inputs = features(frames, measure_profile(frames))
+    inputs = scene_features(frames)
     return Example.of(inputs, tracks["frame"].to_numpy(), positions(tracks) - corner)
 
 

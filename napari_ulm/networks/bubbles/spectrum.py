@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from napari_ulm.data.grid import Array
 
 USUAL_SIGMA = 1.8
 NARROWEST = 1.27  # 3 pixels at half height
+# A narrower fit describes noise that is nearly white along that axis. It can peak anywhere, so the
+# mean frequency is taken as the carrier.
+GRAIN = 0.9
 SIGMAS = np.geomspace(0.6, 5.4, 11)
 CARRIERS = np.linspace(-np.pi, np.pi, 48, endpoint=False)
 
@@ -24,8 +28,13 @@ class Spot:
     carrier: tuple[float, ...]
     share: float
 
+    @property
+    def log_sigma(self) -> float:
+        return float(np.log(self.sigma).mean())
+
+    @cached_property
     def smoothing(self) -> list[float]:
-        """Return the sigmas that best lift the spot out of the background.
+        """The sigmas that best lift the spot out of the background.
 
         That is its own width in white noise, and none in speckle as wide as itself.
         """
@@ -43,12 +52,12 @@ def fit_spot(spectrum: Array, frames: int, *, carrier: bool) -> Spot:
 
     It takes one axis at a time. Where bubbles are too faint to show, the spot comes out usual.
     """
-    total = float(spectrum.mean())
+    total = float(spectrum.ravel()[1:].sum()) / spectrum.size
     ndim = spectrum.ndim
     if total <= 0:
         return Spot((USUAL_SIGMA,) * ndim, (0.0,) * ndim, 0.0)
     excess = spectrum / total - 1
-    excess.flat[0] = 0  # the mean was removed
+    excess.flat[0] = 0  # an offset is no bubble
     sigma, shift, height = [USUAL_SIGMA] * ndim, [0.0] * ndim, 0.0
     bells = [_bell(n, np.array(USUAL_SIGMA), np.array(0.0)) for n in spectrum.shape]
     # Depth comes first: it is the axis that nearly always has the carrier.
@@ -71,6 +80,10 @@ def fit_spot(spectrum: Array, frames: int, *, carrier: bool) -> Spot:
         best = np.unravel_index(odds.argmax(), match.shape)
         sigma[axis], shift[axis] = float(SIGMAS[best[0]]), float(shifts[best[1]])
         bells[axis], height = trials[best], (match * mass / variance)[best]
+    for axis in range(ndim * carrier):
+        if sigma[axis] < GRAIN:
+            line = excess.sum(tuple(np.delete(range(ndim), axis)))
+            shift[axis] = float(np.angle(line @ np.exp(2j * np.pi * np.fft.fftfreq(len(line)))))
     return Spot(tuple(sigma), tuple(shift), float(np.clip(height / spectrum.size, 0, 1)))
 
 

@@ -1,7 +1,7 @@
 """A recording streamed through a bubble network in blocks, with the result of one pass."""
 
-from bisect import bisect_right
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,13 @@ from napari_ulm.data.frames import Blocks
 from napari_ulm.data.grid import Array
 from napari_ulm.data.recording import Recording
 from napari_ulm.networks.bubbles.cellnet import HALO_CELLS, HALO_FRAMES
-from napari_ulm.networks.bubbles.features import HALO, Profile, features, measure_profile
+from napari_ulm.networks.bubbles.features import front_end
 from napari_ulm.networks.bubbles.models import Loaded
 from napari_ulm.networks.bubbles.patches import CUT, PATCH, Standard, blend_patches, patch_starts
+from napari_ulm.networks.bubbles.profile import Profile, measure_profile
 from napari_ulm.networks.bubbles.votes import CROWD_FRAMES, draw_votes
 from napari_ulm.networks.memory import Runner
 
-REACH = HALO_FRAMES + CROWD_FRAMES
 BLOCK_VOXELS = 2**24
 BLOCK_FRAMES = (8, 128)
 SAMPLE_VOXELS = 2**20  # in each of three stretches
@@ -37,6 +37,21 @@ def recording_profile(rec: Recording) -> Profile:
     return measure_profile(np.concatenate([rec.read(*span) for span in sample_spans(rec)]))
 
 
+def feature_reader(rec: Recording, profile: Profile, kept: int = 0) -> Callable[[int, int], Array]:
+    """Return the `read` of the default model's features, for spans that cross no break."""
+
+    @lru_cache(1)
+    def run(begin: int, end: int) -> Callable[[int, int], Array]:
+        shape = end - begin, *rec.grid.shape
+        return front_end(lambda a, b: rec.read(begin + a, begin + b), shape, profile, kept)
+
+    def read(start: int, stop: int) -> Array:
+        begin, end = rec.run_at(start)
+        return run(begin, end)(start - begin, stop - begin)
+
+    return read
+
+
 def recording_standard(rec: Recording) -> Standard:
     parts = [complex_and_coherence(rec, *span) for span in sample_spans(rec)]
     return Standard.of(*(np.concatenate(part) for part in zip(*parts, strict=True)))
@@ -52,10 +67,9 @@ def complex_and_coherence(rec: Recording, start: int, stop: int) -> tuple[Array,
 
 def context(rec: Recording, start: int, stop: int, halo: int) -> tuple[int, int, slice]:
     """Widen frames `start:stop` by `halo`, but not across a break; say where they are in that."""
-    edges = (0, *rec.breaks, len(rec))
-    run = bisect_right(edges, start)
-    first = max(start - halo, edges[run - 1])
-    return first, min(stop + halo, edges[run]), slice(start - first, stop - first)
+    begin, end = rec.run_at(start)
+    first = max(start - halo, begin)
+    return first, min(stop + halo, end), slice(start - first, stop - first)
 
 
 class Enhancer:
@@ -73,11 +87,10 @@ class Enhancer:
             self._run = Runner(model.network, range(2, 2 + rec.grid.ndim), HALO_CELLS)
         self._edges = [0, *(stop for _, stop in rec.chunks(size))]
         self._blocks = Blocks(block, self._edges)
-        # Features run ahead by the network's reach, so that a block needs few blocks of them.
-        ahead = (t for a, b in rec.runs() for t in (a, *range(a + size + REACH, b, size)))
-        self._feature_edges = [*ahead, len(rec)]
-        keep = 1 + -(-2 * REACH // size)
-        self._features = Blocks(self._feature_block, self._feature_edges, keep)
+        # Votes run ahead by what the drawing looks at, so that a block needs few blocks of them.
+        ahead = (t for a, b in rec.runs() for t in (a, *range(a + size + CROWD_FRAMES, b, size)))
+        self._vote_edges = [*ahead, len(rec)]
+        self._votes = Blocks(self._vote_block, self._vote_edges, 1 + -(-2 * CROWD_FRAMES // size))
 
     def __call__(self, start: int, stop: int) -> Array:
         return self._blocks(start, stop)
@@ -86,27 +99,26 @@ class Enhancer:
         return Enhancer, (self._rec, self._model)
 
     @cached_property
-    def _profile(self) -> Profile:
-        return recording_profile(self._rec)
+    def _features(self) -> Callable[[int, int], Array]:
+        return feature_reader(self._rec, recording_profile(self._rec), 2 * HALO_FRAMES)
 
     @cached_property
     def _standard(self) -> Standard:
         return recording_standard(self._rec)
 
-    def _feature_block(self, index: int) -> Array:
-        start, stop = self._feature_edges[index : index + 2]
-        first, last, own = context(self._rec, start, stop, HALO)
-        return features(self._rec.read(first, last), self._profile, own).numpy()
+    def _vote_block(self, index: int) -> Array:
+        start, stop = self._vote_edges[index : index + 2]
+        first, last, own = context(self._rec, start, stop, HALO_FRAMES)
+        return self._run(torch.from_numpy(self._features(first, last)), own).numpy()
 
     def _from_votes(self, index: int) -> Array:
         start, stop = self._edges[index : index + 2]
-        first, last, own = context(self._rec, start, stop, REACH)
-        votes = self._run(torch.tensor(self._features(first, last)))
-        return draw_votes(votes, self._rec.grid.shape, own)
+        first, last, own = context(self._rec, start, stop, CROWD_FRAMES)
+        return draw_votes(torch.tensor(self._votes(first, last)), self._rec.grid.shape, own)
 
     def _from_patches(self, index: int) -> Array:
         start, stop = self._edges[index : index + 2]
-        begin, end, _ = context(self._rec, start, stop, len(self._rec))
+        begin, end = self._rec.run_at(start)
         starts = (begin + t for t in patch_starts(end - begin, 0))
         times = [t for t in starts if start - PATCH[0] < t < stop]
         first = max(times[0] - 1, begin)  # one more frame, for the first phase step
