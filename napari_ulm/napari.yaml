@@ -4,19 +4,19 @@ contributions:
   commands:
     - id: napari-ulm.simulate
       title: Simulate
-      python_name: napari_ulm.gui.simulate:SimulateDock
+      python_name: napari_ulm.gui:SimulateDock
     - id: napari-ulm.view
       title: View
-      python_name: napari_ulm.gui.view:ViewDock
+      python_name: napari_ulm.gui:ViewDock
     - id: napari-ulm.process
       title: Process
-      python_name: napari_ulm.gui.process.dock:ProcessDock
+      python_name: napari_ulm.gui:ProcessDock
     - id: napari-ulm.compare
       title: Compare
-      python_name: napari_ulm.gui.compare.dock:CompareDock
+      python_name: napari_ulm.gui:CompareDock
     - id: napari-ulm.annotate
       title: Annotate
-      python_name: napari_ulm.gui.annotate.dock:AnnotateDock
+      python_name: napari_ulm.gui:AnnotateDock
     - id: napari-ulm.read
       title: Open a ULM recording, table or map
       python_name: napari_ulm.gui.opening.reader:get_reader

@@ -9,7 +9,6 @@ from napari_ulm.data.grid import Array
 from napari_ulm.data.progress import Progress, quiet, tracked
 from napari_ulm.data.recording import Recording
 from napari_ulm.data.table import positions
-from napari_ulm.processing.localize import is_enhanced
 
 PLANES = ("zx", "zy", "yx")
 
@@ -49,7 +48,7 @@ def track_crops(
             planes.append(map_coordinates(frame, where, order=1))
         crops.append(Crop(t, centre, states.get(t, ""), planes))
     middles = [crop.planes[0][half, half] for crop in crops if crop.state]
-    white = 1.0 if is_enhanced(rec) else 1.2 * np.quantile(middles, 0.75) or 1.0
+    white = 1.0 if rec.is_enhanced else 1.2 * np.quantile(middles, 0.75) or 1.0
     for crop in crops:
         crop.planes[:] = [np.minimum(plane / white, 1) for plane in crop.planes]
     return crops

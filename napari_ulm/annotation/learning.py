@@ -15,7 +15,6 @@ from napari_ulm.data.recording import Recording
 from napari_ulm.io.home import home_folder
 from napari_ulm.networks.bubbles.fine_tune import FineTuned, fine_tune
 from napari_ulm.processing import clutter
-from napari_ulm.processing.localize import is_enhanced
 
 _FILTERS = (clutter.highpass_filter, clutter.svd_filter, clutter.bandpass_filter)
 
@@ -32,7 +31,7 @@ def learn_from_labels(
     A frame with an unsure label in a reviewed region is left out, as it would teach either answer.
     """
     rec, regions = notes.view(rec), reviewed(notes)
-    if is_enhanced(rec):
+    if rec.is_enhanced:
         raise UlmError(
             "A model learns from its input, not its output; give the filtered recording."
         )

@@ -16,7 +16,6 @@ from napari_ulm.data.grid import Array, Grid
 from napari_ulm.data.progress import Progress, quiet, tracked
 from napari_ulm.data.recording import Recording
 from napari_ulm.data.settings import Setting, checked
-from napari_ulm.processing.localize import is_enhanced
 
 SET, BY_HAND = 1, 2
 TILE = 2**16
@@ -99,7 +98,7 @@ def seed_mask(
 
     `source` has the recording's frames, or is a map of one frame on any grid.
     """
-    source = notes.view(source) if is_enhanced(source) else source
+    source = notes.view(source) if source.is_enhanced else source
     mask = Mask(notes, name, len(source), source.grid)
     if mask.frames not in (1, notes.subject.frames) or mask.grid.ndim != notes.grid.ndim:
         raise UlmError("That image is neither a view of this recording nor a map; choose another.")

@@ -8,9 +8,9 @@ from napari_ulm.annotation.tracing import USUAL_REACH, Reach
 from napari_ulm.data.progress import Progress, part, quiet
 from napari_ulm.data.provenance import History
 from napari_ulm.data.recording import Recording
-from napari_ulm.processing.localize import localize
+from napari_ulm.processing.localize import NETWORK_CUT, localize
 
-CUT, FAINTEST = 0.5, 0.25
+FAINTEST = 0.25
 
 
 def seed_from_output(
@@ -31,7 +31,7 @@ def seed_from_output(
     finding, storing = part(progress, 0, 0.8), part(progress, 0.8, 1)
     points = localize(enhanced, threshold=FAINTEST, start=start, stop=stop, progress=finding)
     origin = model_name(enhanced.history) or "localize"
-    return seed(notes, points, origin, start, stop, cut=CUT, reach=reach, progress=storing)
+    return seed(notes, points, origin, start, stop, cut=NETWORK_CUT, reach=reach, progress=storing)
 
 
 def model_name(history: History) -> str:

@@ -33,7 +33,7 @@ def region(
 ) -> Region:
     """Return frames `start:stop` of the box around `corners` (n, ndim), or of the whole image."""
     grid, frames = notes.grid, notes.subject.frames
-    low, high = grid.to_mm([np.full(grid.ndim, -0.5), np.array(grid.shape) - 0.5])
+    low, high = grid.bounds
     if corners is not None:
         low, high = np.maximum(low, np.min(corners, 0)), np.minimum(high, np.max(corners, 0))
     start, stop = max(start, 0), frames if stop is None else min(stop, frames)

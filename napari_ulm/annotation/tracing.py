@@ -77,7 +77,7 @@ def _follow(
     """
     found = {t: course[t] for t in sorted(course)[::way][-MEMORY:]}
     end = [*found][-1]
-    first, stop = next((a, b) for a, b in rec.runs() if a <= end < b)
+    first, stop = rec.run_at(end)
     frames = range(end + way, stop if way > 0 else first - 1, way)[:MAX_FOLLOWED]
     evidence = best = 0.0
     for done, t in enumerate(frames):

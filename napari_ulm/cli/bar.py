@@ -1,4 +1,4 @@
-"""A progress bar for the terminal."""
+"""Progress in the terminal."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,3 +14,8 @@ def progress_bar(title: str) -> Iterator[Progress]:
     layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left"
     with tqdm(desc=title, total=1.0, bar_format=layout, disable=None) as bar:
         yield lambda fraction: bar.update(min(fraction, 1.0) - bar.n)
+
+
+def print_epoch(epoch: dict[str, float]) -> None:
+    line = "epoch {epoch}: loss {loss:.4g}, score {score:.4g}, {cpu_seconds:.0f} s"
+    print(line.format(**epoch), flush=True)

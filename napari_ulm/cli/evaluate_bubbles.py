@@ -73,4 +73,4 @@ def _draw_filters(rec: Recording, model: str, folder: Path) -> None:
     with progress_bar("Accumulating") as progress:
         accumulated = views.accumulated_views(filters, progress)
     frame = views.frame_views(filters, len(rec) // 2)
-    draw_filters(frame, accumulated, views.view_grid(rec.grid), folder / "filters.png")
+    draw_filters(frame, accumulated, rec.grid.plane, folder / "filters.png")

@@ -4,7 +4,7 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from napari_ulm.cli.bar import progress_bar
+from napari_ulm.cli.bar import print_epoch, progress_bar
 from napari_ulm.cli.flags import add_flags, given
 from napari_ulm.cli.opening import add_recording_flags, recording_options
 from napari_ulm.data.errors import UlmError
@@ -37,14 +37,6 @@ def run(args: argparse.Namespace) -> None:
         tank, clutter = (open_recording(path, **options) for path in (args.tank, args.clutter))
         with progress_bar("Labelling") as progress:
             pairs = recorded_pairs(tank, clutter, progress)
-    line = "epoch {epoch}: loss {loss:.4g}, score {score:.4g}, {cpu_seconds:.0f} s"
     with progress_bar("Training") as progress:
-        train_bubbles(
-            settings,
-            recipe,
-            args.folder,
-            pairs,
-            progress,
-            lambda e: print(line.format(**e), flush=True),
-        )
+        train_bubbles(settings, recipe, args.folder, pairs, progress, print_epoch)
     print(f"The best epoch is {args.folder / 'model.safetensors'}")

@@ -30,7 +30,7 @@ class Table:
 
 @dataclass(frozen=True, eq=False)
 class VesselMaps:
-    """Vessel probability, 0 to 1, as acquisition goes on. It fills while the model runs.
+    """Vessel scores, 0 to 1, as acquisition goes on. It fills while the model runs.
 
     `maps[stop]` is reconstructed from the frames of `source` from `frames[0]` up to `stop`; the
     last stop is `frames[1]`.

@@ -19,7 +19,6 @@ from napari_ulm.gui.items import ITEM, Item, Kind, Table, VesselMaps
 from napari_ulm.gui.rows import TAIL, RowWindow
 from napari_ulm.gui.stage import DISPLAY, WINDOW, Stage, units_of
 from napari_ulm.io.maps import Map
-from napari_ulm.processing.localize import is_enhanced
 
 LayerData = tuple[Any, dict[str, Any], Kind]
 
@@ -137,7 +136,7 @@ def item_grid(item: Item) -> Grid:
 
 
 def _recording(rec: Recording, frame: int) -> LayerData:
-    enhanced = is_enhanced(rec)
+    enhanced = rec.is_enhanced
     display = Display(rec, frame, 1.0 if enhanced else None)
     options = {
         **placement(rec.grid, rec.frame_rate),

@@ -10,6 +10,8 @@ from napari_ulm.data.table import positions
 from napari_ulm.gui.items import Kind
 
 ROWS = {"points": 20_000, "tracks": 6_000}
+SAVED = ("name", "scale", "translate", "units", "axis_labels", "metadata")
+"""What a writer gets of a layer, beside its data."""
 TAIL = 30
 """Frames of a track drawn behind its bubble."""
 
@@ -48,7 +50,7 @@ class RowWindow:
             low, high = np.searchsorted(self._frames, [first - tail, last + 1])
             self._span, rows = (first, last), np.union1d(self._order[low:high], self._corners)
         table = self._table.iloc[rows]
-        data = self._coordinates(table)
+        data = self.coordinates(table)
         if self._kind == "tracks":
             return {"data": np.column_stack([self._track_ids(table), data])}
         shown: dict[str, Any] = {"data": data}
@@ -60,13 +62,12 @@ class RowWindow:
 
     def everything(self, layer: Any) -> tuple[Array, dict[str, Any], Kind]:
         """Stand in for the layer's `as_layer_data_tuple`, so that any writer saves every row."""
-        data = self._coordinates(self._table)
+        data = self.coordinates(self._table)
         if self._kind == "tracks":
             data = np.column_stack([self._table["track"] - self._table["track"].min(), data])
-        kept = ("name", "scale", "translate", "units", "axis_labels", "metadata")
-        return data, {name: getattr(layer, name) for name in kept}, self._kind
+        return data, {name: getattr(layer, name) for name in SAVED}, self._kind
 
-    def _coordinates(self, table: pd.DataFrame) -> Array:
+    def coordinates(self, table: pd.DataFrame) -> Array:
         return np.column_stack([table["frame"], self._grid.to_index(positions(table))])
 
     def _track_ids(self, table: pd.DataFrame) -> Array:

@@ -10,8 +10,8 @@ from napari_ulm.data.errors import UlmError
 from napari_ulm.data.grid import SPACE_AXES, Array
 from napari_ulm.data.table import check_points, make_points, space_axes
 from napari_ulm.io.atomic import replacing
+from napari_ulm.io.units import mm_per
 
-_MM = {"millimeter": 1.0, "micrometer": 1e-3, "centimeter": 10.0, "meter": 1e3}
 _EXTRA = "napari-ulm"
 
 
@@ -103,6 +103,6 @@ def _tracks(nodes: Array, edges: Array) -> Array:
 
 def _in_mm(name: str, axis: Any, values: "pd.Series[Any]") -> Array:
     unit = axis.unit if axis.scale is None else axis.scaled_unit
-    if unit not in _MM:
+    if (mm := mm_per(unit)) is None:
         raise UlmError(f"{name} gives {axis.name} in {unit or 'no unit'}; export it in mm or µm.")
-    return np.asarray((values * (axis.scale or 1) + (axis.offset or 0)) * _MM[unit], float)
+    return np.asarray((values * (axis.scale or 1) + (axis.offset or 0)) * mm, float)

@@ -113,7 +113,7 @@ def interpret(
         ) * unit + start
     if "track" in roles:
         found["track"] = convert.track_numbers(path, stored, roles["track"])
-    found |= convert.other_columns(stored, roles, dict(zip(space, grid.spacing, strict=True)))
+    found |= convert.other_columns(path, stored, roles, dict(zip(space, grid.spacing, strict=True)))
     table = pd.DataFrame(found)  # A copy: Arrow's own arrays are read-only.
     if "time" in roles and "track" in roles:
         table = convert.one_row_a_frame(table, exact)

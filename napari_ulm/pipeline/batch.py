@@ -121,6 +121,8 @@ def _report(
 @contextmanager
 def _claimed(output: Path, settings: Settings) -> Iterator[None]:
     """Keep other runs out of `output`, and refuse it if it holds results of other settings."""
+    if (output / REPORT).exists() and not _is_report(output / REPORT):
+        raise UlmError(f"{output} holds a {REPORT} of something else; choose another folder.")
     (output / ".unfinished").mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(output / ".unfinished" / ".lock").acquire(blocking=False)
@@ -136,6 +138,13 @@ def _claimed(output: Path, settings: Settings) -> Iterator[None]:
                     f"choose another folder, or use {record.parent.name}/settings.toml."
                 )
         yield
+
+
+def _is_report(path: Path) -> bool:
+    try:
+        return set(json.loads(path.read_bytes())) == {"format_version", "recordings"}
+    except (ValueError, TypeError):
+        return False
 
 
 def _names(paths: list[Path]) -> list[str]:

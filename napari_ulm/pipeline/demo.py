@@ -98,7 +98,7 @@ def write_pictures(demo: Demo, folder: Path) -> list[Path]:
 def _write(path: Path, title: str, panels: dict[str, tuple[Array, Any]], grid: Grid) -> Path:
     from matplotlib.figure import Figure
 
-    low, high = grid.to_mm([np.full(grid.ndim, -0.5), np.array(grid.shape) - 0.5])
+    low, high = grid.bounds
     figure = Figure(figsize=(14, 5.4), dpi=150, layout="constrained")
     figure.suptitle(title)
     for axes, (name, (image, style)) in zip(

@@ -9,7 +9,7 @@ from napari_ulm.data.progress import Progress, quiet
 from napari_ulm.data.recording import Recording
 from napari_ulm.pipeline.settings import FILTERS, Settings
 from napari_ulm.processing.doppler import PowerMeter
-from napari_ulm.processing.localize import STRETCH, is_enhanced, localize
+from napari_ulm.processing.localize import STRETCH, localize
 
 # A part is what a killed run loses: seconds of work.
 PART_VOXELS = 2**25
@@ -28,7 +28,7 @@ class Part:
 
 def without_clutter(rec: Recording, settings: Settings) -> Recording:
     """Apply the clutter filters of `settings`, lazily. A network's output has none left."""
-    for name in () if is_enhanced(rec) else settings.filters:
+    for name in () if rec.is_enhanced else settings.filters:
         if name != "enhance":
             rec = FILTERS[name](rec, **settings[name])
     return rec
@@ -39,7 +39,7 @@ class Chain:
 
     def __init__(self, rec: Recording, settings: Settings) -> None:
         self.settings = settings
-        self._filters = () if is_enhanced(rec) else settings.filters
+        self._filters = () if rec.is_enhanced else settings.filters
         self.filtered = without_clutter(rec, settings)
         self.history = self.enhanced(self.filtered).history
 

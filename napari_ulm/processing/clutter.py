@@ -1,7 +1,6 @@
 """Clutter filters along time. Each returns a lazy recording, in single precision."""
 
 import math
-from bisect import bisect_right
 from functools import partial
 from typing import Annotated, Any
 
@@ -107,7 +106,7 @@ def _highpass(rec: Recording, window: int, start: int, stop: int) -> Array:
     out = np.empty((stop - start, rec.grid.size), _single(rec))
     t = start
     while t < stop:
-        begin, end = _run_at(rec, t)
+        begin, end = rec.run_at(t)
         size, until = min(window, end - begin), min(stop, end)
         first, last = (min(max(f - size // 2, begin), end - size) for f in (t, until - 1))
         frames = _matrix(rec, first, last + size).view(np.float32)
@@ -148,7 +147,7 @@ def _svd_block(rec: Recording, remove: int | None, block: int, spans: list[Span]
 
 def _svd_window(rec: Recording, span: Span, block: int, remove: int | None) -> Span:
     """Return the frames decomposed for `span`: a short last block borrows earlier frames."""
-    begin, end = _run_at(rec, span[0])
+    begin, end = rec.run_at(span[0])
     if end - begin <= 2 * (remove or 4):
         # Little would be left of so short a run, and the decomposition needs no order in time.
         begin, end = 0, len(rec)
@@ -162,7 +161,7 @@ def _bandpass_block(
     from napari_ulm.processing.clutter_kernels import filter_sections
 
     start, stop = spans[i]
-    begin, end = _run_at(rec, start)
+    begin, end = rec.run_at(start)
     first = max(start - halo, begin)
     frames = _matrix(rec, first, min(stop + halo * zero_phase, end))
     # The filter passes no constant, so this starts it settled: still tissue does not ring.
@@ -174,12 +173,6 @@ def _bandpass_block(
 
 def _blocks(load: Any, spans: list[Span]) -> Blocks:
     return Blocks(load, [0, *(stop for _, stop in spans)])
-
-
-def _run_at(rec: Recording, frame: int) -> Span:
-    edges = (0, *rec.breaks, len(rec))
-    index = bisect_right(edges, frame)
-    return edges[index - 1], edges[index]
 
 
 def _matrix(rec: Recording, start: int, stop: int) -> Array:

@@ -83,13 +83,6 @@ def localize(
     return points
 
 
-def is_enhanced(rec: Recording) -> bool:
-    """Say whether the frames are a bubble network's output."""
-    names = [str(made.get("step")) for made in rec.history]
-    changes = [name for name in names if name == "enhance_bubbles" or name.endswith("_filter")]
-    return changes[-1:] == ["enhance_bubbles"]
-
-
 def _prepare(
     rec: Recording,
     stretch: tuple[int, int],
@@ -99,7 +92,7 @@ def _prepare(
 ) -> tuple[Signal, Detector]:
     """Return how to read the frames of `stretch`, and their detector."""
     depth = rec.grid.shape[0]
-    if is_enhanced(rec):
+    if rec.is_enhanced:
         cut = NETWORK_CUT / sensitivity if threshold is None else threshold
         width = np.full(3, calibration.USUAL_WIDTH) if width is None else width
         noise = np.repeat([[0], [cut]], depth, axis=1)

@@ -1,12 +1,12 @@
 """The compiled loop of `raster.draw_steps`."""
 
-import numba
 import numpy as np
 
 from napari_ulm.data.grid import Array
+from napari_ulm.processing.compiled import kernel
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
+@kernel
 def add_steps(
     position: Array,
     move: Array,

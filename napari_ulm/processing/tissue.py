@@ -11,8 +11,7 @@ TISSUE_CORRELATION = 0.85
 
 def holds_tissue(rec: Recording) -> bool:
     """Say whether frames a little apart are nearly alike, unless the history shows a filter."""
-    steps = [str(made.get("step")) for made in rec.history]
-    if len(rec) <= LAG or any(s == "enhance_bubbles" or s.endswith("_filter") for s in steps):
+    if len(rec) <= LAG or rec.is_filtered:
         return False
     alike = []
     for t in {(len(rec) - LAG - 1) * quarter // 4 for quarter in (1, 2, 3)}:

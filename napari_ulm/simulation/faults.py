@@ -11,7 +11,7 @@ MAX_GAP = 2  # missed frames that a track survives
 def in_view(points: Points, grid: Grid) -> Points:
     """Keep the points inside `grid`; a bubble that comes back starts a new track."""
     z, x = points.position.T
-    (top, left), (bottom, right) = grid.to_mm([[-0.5, -0.5], np.array(grid.shape) - 0.5])
+    (top, left), (bottom, right) = grid.bounds
     kept = points[(z >= top) & (z < bottom) & (x >= left) & (x < right)]
     return _cut(kept, np.diff(kept.frame, prepend=0) > 1)
 

@@ -3,13 +3,13 @@
 import math
 import random
 
-import numba
 import numpy as np
 
 from napari_ulm.data.grid import Array
+from napari_ulm.processing.compiled import kernel
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
+@kernel
 def paint_segments(
     start: Array, end: Array, radius: Array, order: Array, tip: Array, spacing: Array, out: Array
 ) -> None:
@@ -30,7 +30,7 @@ def paint_segments(
                     out[i, j] = max(out[i, j], order[s])
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
+@kernel
 def move_bubbles(
     geometry: Array,
     parent: Array,

@@ -28,7 +28,7 @@ def draw_filters(frame: Views, accumulated: Views, grid: Grid, path: Path) -> No
     """Draw each method on one frame and accumulated, and their profiles across one vessel."""
     figure = Figure(figsize=(12, 6), layout="constrained")
     *columns, last = figure.subplots(2, len(frame) + 1).T
-    (top, left), (bottom, right) = grid.to_mm([[-0.5, -0.5], [n - 0.5 for n in grid.shape]])
+    (top, left), (bottom, right) = grid.bounds
     ends = line_across_vessel(accumulated["network"], grid)
     for name, column in zip(frame, columns, strict=True):
         for axes, views, what in zip(

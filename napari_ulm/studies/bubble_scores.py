@@ -23,8 +23,9 @@ from napari_ulm.processing.clutter import svd_filter
 from napari_ulm.processing.localize import localize
 from napari_ulm.processing.mixture import Mixture
 from napari_ulm.simulation.bubble_scene import BubbleScene
+from napari_ulm.studies.bubble_views import BLOCK, REMOVED
 
-SVD_BLOCK, SVD_REMOVED = 256, (20, 10)  # the paper's 20, and a gentler cut
+SVD_REMOVED = (REMOVED, REMOVED // 2)  # the paper's, and a gentler cut
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ def _score_recording(
 
     progress(0.0)
     # The SVD filter gets its whole block, although only the first frames are scored.
-    made = make_phantom(study.seed + n, replace(scene, frames=max(scene.frames, SVD_BLOCK)))
+    made = make_phantom(study.seed + n, replace(scene, frames=max(scene.frames, BLOCK)))
     grid, truth = made.grid, between(made.truth, 0, scene.frames)
     sources = made.bubbles, made.clutter
     mixture = Mixture.of_channels(
@@ -96,7 +97,7 @@ def _score_recording(
         raw = Recording(mixing * bubbles + clutter, grid.spacing, FRAME_RATE, origin=grid.origin)
         highpassed = raw.replace(array=kept(mixture.image(mixing)), coherence=coherence)
         after_svd = [
-            raw.replace(array=kept(svd_filter(raw, count, SVD_BLOCK).read(0, scene.frames)))
+            raw.replace(array=kept(svd_filter(raw, count, BLOCK).read(0, scene.frames)))
             for count in SVD_REMOVED
         ]
         for model in models:

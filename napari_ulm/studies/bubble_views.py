@@ -53,12 +53,6 @@ def accumulate(rec: Recording, block: int = BLOCK, progress: Progress = quiet) -
     return np.asarray(sums.std(axis=0))
 
 
-def view_grid(grid: Grid) -> Grid:
-    """Return the (z, x) grid of the views of a recording."""
-    step = grid.ndim - 1
-    return Grid(grid.shape[::step], grid.spacing[::step], grid.origin[::step])
-
-
 def line_profiles(views: Views, grid: Grid, ends: ArrayLike) -> dict[str, tuple[Array, Array]]:
     """Return the distance in mm and the values, with a peak of 1, between two (z, x) in mm."""
     from scipy.ndimage import map_coordinates

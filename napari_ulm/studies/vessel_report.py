@@ -47,7 +47,7 @@ def write_report(
     figure = Figure(figsize=A4, layout="constrained")
     figure.suptitle(f"Vessel reconstruction, napari-ulm {__version__}")
     page = figure.subplot_mosaic("aabb;ccdd;efgh;tttt", height_ratios=[3, 3, 1.7, 3])
-    (top, left), (bottom, right) = grid.to_mm([[-0.5, -0.5], np.array(grid.shape) - 0.5])
+    (top, left), (bottom, right) = grid.bounds
 
     def picture(key: str, title: str, image: Array, **style: Any) -> Any:
         page[key].set(title=title, xlabel="x (mm)", ylabel="z (mm)", facecolor="black")

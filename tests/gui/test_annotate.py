@@ -100,6 +100,17 @@ def test_point_edits_reach_the_file_and_undo_jumps_back(ui, flat, tmp_path):
     assert notes.table(1, 2)["x"].iloc[-1] == pytest.approx(4.5)
 
 
+def test_saving_the_layer_saves_the_labels_of_every_frame_and_no_dots(ui, flat, tmp_path):
+    dock, notes = flat
+    ui.click_canvas(*at(FOUND))  # which draws its track's path as dots
+    dock.marks.layer.save(str(tmp_path / "napari.csv"), plugin="napari")
+    saved, labels = pd.read_csv(tmp_path / "napari.csv").to_numpy()[:, 1:], notes.table()
+    np.testing.assert_array_equal(saved[:, 0], labels["frame"])
+    np.testing.assert_allclose(notes.grid.to_mm(saved[:, 1:]), positions(labels))
+    ui.viewer.layers.save(str(tmp_path / "ours.csv"), selected=True, plugin="napari-ulm")
+    np.testing.assert_allclose(positions(ulm.read_points(tmp_path / "ours.csv")), positions(labels))
+
+
 def test_the_queue_and_track_gestures(ui, flat):
     dock, notes = flat
     ui.key("q")

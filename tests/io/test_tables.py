@@ -171,3 +171,11 @@ def test_appending_is_one_atomic_write(tmp_path):
         append(table[:1])
         raise KeyboardInterrupt
     pd.testing.assert_frame_equal(read_points(path), table)
+
+
+@pytest.mark.parametrize("name", ["score", "vz_mm_s"])
+def test_a_score_or_velocity_may_be_missing_but_not_garbled(read, name):
+    rows = f"frame,z_mm,x_mm,{name}\n0,1,2,0.5\n1,1,2,\n2,1,2,NA\n3,1,2,#N/A\n"
+    np.testing.assert_array_equal(read(rows).iloc[:, -1], [0.5, np.nan, np.nan, np.nan])
+    with pytest.raises(UlmError, match=r"Row 5 .* '0\.o5'"):
+        read(rows + "4,1,2,0.o5\n")

@@ -148,6 +148,9 @@ def test_finished_results_and_inputs_are_never_written_over(tmp_path):
     assert contents(out / "a") == before
     with pytest.raises(ulm.UlmError, match="inside the input"):
         run_batch([tmp_path], out, SETTINGS)
+    (out / "report.json").write_text('{"mine": 1}')
+    with pytest.raises(ulm.UlmError, match="of something else"):
+        run_batch([path], out, SETTINGS)
 
 
 def test_results_of_another_version_are_not_added_to(tmp_path):

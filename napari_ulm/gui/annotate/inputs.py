@@ -7,7 +7,6 @@ from napari_ulm.data.recording import Recording
 from napari_ulm.gui.items import ITEM, Item, Table, VesselMaps
 from napari_ulm.gui.sources import item_of, recording_of, table_of
 from napari_ulm.io.maps import Map
-from napari_ulm.processing.localize import is_enhanced
 
 OWN = "ulm_annotate"
 """The metadata key of the dock's own layers, which show one frame and are no input."""
@@ -26,7 +25,7 @@ def frames_of(layer: Any) -> Recording:
 def predictions_of(layer: Any) -> Recording | Table:
     """Return the points, the tracks or the network's output in a layer."""
     item = _item(layer)
-    if isinstance(item, Recording) and is_enhanced(item):
+    if isinstance(item, Recording) and item.is_enhanced:
         return item
     if not isinstance(item, Table):
         raise UlmError(f"{layer.name} holds no bubble predictions.")
@@ -35,7 +34,7 @@ def predictions_of(layer: Any) -> Recording | Table:
 
 def is_network_output(layer: Any) -> bool:
     item = layer.metadata.get(ITEM)
-    return isinstance(item, VesselMaps) or (isinstance(item, Recording) and is_enhanced(item))
+    return isinstance(item, VesselMaps) or (isinstance(item, Recording) and item.is_enhanced)
 
 
 def _item(layer: Any) -> Item:

@@ -12,7 +12,10 @@ from napari_ulm.data.grid import Array
 from napari_ulm.gui.annotate.inputs import OWN
 from napari_ulm.gui.annotate.session import Session
 from napari_ulm.gui.annotate.style import BOX, COLOURS, REVIEWED, SIZES, TRAIL
-from napari_ulm.gui.layers import placement, show
+from napari_ulm.gui.items import Table
+from napari_ulm.gui.layers import LayerData, layer_data, placement, show
+from napari_ulm.gui.rows import SAVED
+from napari_ulm.gui.stage import WINDOW
 
 TRAIL_FRAMES = 30
 DOTS_A_SIDE = 16
@@ -163,6 +166,15 @@ class Marks:
             "metadata": {OWN: True},
         }
         self.layer = show(self.session.viewer, (None, options, "points"))
+        self.layer.as_layer_data_tuple = self._all_labels
+
+    def _all_labels(self) -> LayerData:
+        """Give writers, and Duplicate Layer, the labels of every frame and none of the dots."""
+        notes = self.session.notes
+        table = Table(notes.table().drop(columns="track"), notes.subject.frame_rate, notes.grid)
+        _, options, kind = layer_data(table, self.layer.name)
+        data = options["metadata"][WINDOW].coordinates(table.rows)
+        return data, {name: options[name] for name in SAVED}, kind
 
     def _on_edit(self) -> None:
         if self.layer is not None:

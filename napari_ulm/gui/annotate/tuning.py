@@ -17,7 +17,6 @@ from napari_ulm.gui.forms import Form, column, note
 from napari_ulm.networks.bubbles.enhance import enhance_bubbles
 from napari_ulm.networks.bubbles.fine_tune import FineTuned, fine_tune
 from napari_ulm.processing.clutter import highpass_filter
-from napari_ulm.processing.localize import is_enhanced
 from napari_ulm.processing.tissue import holds_tissue
 
 
@@ -60,11 +59,11 @@ class Tuning(QWidget):
         """Return the frames as the network was given them; else the top view, without tissue."""
         identity = self._session.notes.subject.identity
         views = [rec for _, rec in self._session.views() if rec.identity == identity]
-        inputs = [rec for rec in [*views, self._session.rec] if not is_enhanced(rec)]
+        inputs = [rec for rec in [*views, self._session.rec] if not rec.is_enhanced]
         if not inputs:
             raise UlmError("Only the network's output is open; open the recording itself too.")
         made = (
-            filtered_like(rec, out.history) for out in views if is_enhanced(out) for rec in inputs
+            filtered_like(rec, out.history) for out in views if out.is_enhanced for rec in inputs
         )
         rec = next(filter(None, made), inputs[0])
         return highpass_filter(rec) if holds_tissue(rec) else rec

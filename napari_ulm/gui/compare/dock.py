@@ -121,6 +121,15 @@ class CompareDock(Dock):
         self._pending_names = names + (", inside the drawn region" if outlines else "")
         self.run("Comparing", partial(pair, result, reference, options, outlines), self._show)
 
+    def compare_layers(self, result: Any, reference: Any) -> None:
+        """Compare two layers as if the user had picked them, so that the choice stays."""
+        self.refresh()
+        self.reference.picked_by_user = True
+        self.result.choose(result)
+        self.reference.choose(reference)
+        self.refresh()
+        self.compare()
+
     def _pair(self) -> tuple[Item, Item]:
         if self.result.layer is None or len(self.result.choices) < 2:
             raise UlmError("Open or make two layers first: a result and a reference.")

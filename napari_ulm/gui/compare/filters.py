@@ -20,7 +20,6 @@ from napari_ulm.gui.sources import recording_of
 from napari_ulm.gui.stage import frame_on_screen, look_at, units_of
 from napari_ulm.io.maps import Map
 from napari_ulm.networks.bubbles.enhance import enhance_bubbles
-from napari_ulm.processing.localize import is_enhanced
 from napari_ulm.studies import bubble_views as views
 from napari_ulm.studies.bubble_views import Views
 
@@ -64,7 +63,7 @@ class FiltersPanel(QWidget):
 
     def _run(self, make: Callable[[dict[str, Recording], Progress], Views], **about: Any) -> None:
         rec, model = self._chosen(), self.form.values()["model"]
-        grid = views.view_grid(rec.grid)
+        grid = rec.grid.plane
 
         def work(progress: Progress) -> tuple[Views, Grid, Any]:
             made = make(views.three_filters(rec, model), progress)
@@ -110,6 +109,5 @@ class FiltersPanel(QWidget):
 
 
 def _unfiltered(layer: Any) -> None:
-    rec = recording_of(layer)
-    if is_enhanced(rec) or any(str(made.get("step")).endswith("_filter") for made in rec.history):
+    if recording_of(layer).is_filtered:
         raise UlmError("That recording is already filtered.")

@@ -70,11 +70,6 @@ class HoldOutPanel(QWidget):
             layer = show(dock.viewer, held.layer, key=held.key)
             go_to_frame(dock.viewer, len(layer.metadata[ITEM]) - 1, table.frame_rate, 2)
             dock.options.set(reference_frames=None)
-            dock.refresh()
-            # As if the user had picked a reference, or the dock would go back to a true mask.
-            dock.reference.combo.activated.emit(dock.reference.combo.currentIndex())
-            dock.result.choose(layer)
-            dock.reference.choose(reference)
-            dock.compare()
+            dock.compare_layers(layer, reference)
 
         self._dock.run("Holding out", work, done)

@@ -66,9 +66,4 @@ class LabelFilesPanel(QWidget):
         dock = self._dock
         reference = show(dock.viewer, layers[1], key="reference labels")
         result = show(dock.viewer, layers[0], key="result labels")
-        dock.refresh()
-        dock.result.choose(result)
-        dock.reference.choose(reference)
-        # As if the user had picked it, so that the dock keeps it.
-        dock.reference.combo.activated.emit(dock.reference.combo.currentIndex())
-        dock.compare()
+        dock.compare_layers(result, reference)

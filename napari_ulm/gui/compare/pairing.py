@@ -19,7 +19,7 @@ from napari_ulm.evaluation.masks import mask_counts
 from napari_ulm.gui.items import Item, Table, VesselMaps
 from napari_ulm.gui.layers import item_grid
 from napari_ulm.io.maps import Map
-from napari_ulm.processing.localize import is_enhanced, localize
+from napari_ulm.processing.localize import NETWORK_CUT, localize
 from napari_ulm.processing.raster import draw_tracks
 
 RADIUS_PIXELS = 2.0
@@ -79,11 +79,11 @@ def pair(
     radius = options.radius or RADIUS_PIXELS * np.array(grid.spacing)
     span = options.reference_frames or (0, None)
     rows = truth.rows
-    if isinstance(reference, Recording) and is_enhanced(reference):
-        rows = rows[rows["score"] >= 0.5]
+    if isinstance(reference, Recording) and reference.is_enhanced:
+        rows = rows[rows["score"] >= NETWORK_CUT]
     region = (_region(outlines, grid), grid) if outlines else None
     comparison = PointComparison(between(found.rows, *span), between(rows, *span), radius, region)
-    cut = 0.5 if isinstance(result, Recording) and is_enhanced(result) else 0.0
+    cut = NETWORK_CUT if isinstance(result, Recording) and result.is_enhanced else 0.0
     remark = f"Bubbles are paired one to one within {np.max(radius):.3g} mm."
     return Pairing(comparison, result, grid, truth.frame_rate, cut, remark)
 
@@ -131,7 +131,7 @@ def _region(outlines: list[Array], grid: Grid) -> Array:
 def _points(item: Recording | Table, progress: Progress) -> Table:
     if isinstance(item, Table):
         return item
-    threshold = FAINTEST if is_enhanced(item) else None
+    threshold = FAINTEST if item.is_enhanced else None
     return Table(localize(item, threshold=threshold, progress=progress), item.frame_rate, item.grid)
 
 

@@ -47,4 +47,6 @@ def save_item(item: Item, path: Path, progress: Progress) -> None:
     elif isinstance(item, Map):
         write_map(item.array, item.grid, path, name=item.name, unit=item.unit, history=item.history)
     else:
-        write_map(item.at(len(item) - 1), item.grid, path, unit="probability", history=item.history)
+        write_map(
+            item.at(len(item) - 1), item.grid, path, unit="vessel score", history=item.history
+        )

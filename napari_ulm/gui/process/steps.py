@@ -154,8 +154,7 @@ def reconstruct(
     table, rate = source.tracks, source.tracks.frame_rate
     grid = _fine_grid(table, settings, options.pixel_size)
     remark = "3D tracks are seen along y. " if grid.ndim == 3 else ""
-    z_x = slice(None, None, grid.ndim - 1)
-    grid = Grid(grid.shape[z_x], grid.spacing[z_x], grid.origin[z_x])
+    grid = grid.plane
     end = int(table.rows["frame"].max()) + 1
     start, stop = options.frames or (0, end)
     start, stop = max(start, 0), min(stop, end)

@@ -1,14 +1,13 @@
 """From stored blocks in any axis order to lazy frames (t, z, [y,] x)."""
 
 import math
-from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
 
 import numpy as np
 
 from napari_ulm.data.errors import UlmError
-from napari_ulm.data.frames import Blocks, Frames
+from napari_ulm.data.frames import Blocks, Frames, read_across
 from napari_ulm.data.grid import MAX_CELLS, Array
 from napari_ulm.io.arrays.stored import Block
 from napari_ulm.io.failures import reading
@@ -85,12 +84,7 @@ class Series:
         return Frames(Blocks(self._piece, self._pieces), self.shape, self.dtype)
 
     def read(self, start: int, stop: int) -> Array:
-        edges = self.edges
-        parts = [
-            self._read(self._blocks[i], slice(max(start - edges[i], 0), stop - edges[i]))
-            for i in range(bisect_right(edges, start) - 1, bisect_right(edges, stop - 1))
-        ]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return read_across(self.edges, start, stop, lambda i, t: self._read(self._blocks[i], t))
 
     def _piece(self, index: int) -> Array:
         return self.read(*self._pieces[index : index + 2])

@@ -14,6 +14,7 @@ from napari_ulm.io.tables.stored import StoredTable
 from napari_ulm.io.units import mm_per, seconds_per
 
 _LAST_FRAME = 2**31
+_NO_VALUE = r"\s*(-*|nan|#?n/?a|null|none)\s*"
 
 
 def stated_spacing(stored: StoredTable, roles: Mapping[str, str]) -> tuple[float, ...] | None:
@@ -36,12 +37,18 @@ def stated_first_frame(stored: StoredTable, name: str) -> int:
     return 0 if from_zero else 1
 
 
-def numbers(path: Path, stored: StoredTable, name: str) -> Array:
-    """Return a column as finite floats, or refuse it and name the row that is not one."""
+def numbers(path: Path, stored: StoredTable, name: str, *, gaps: bool = False) -> Array:
+    """Return a column as floats, or name the row that is not one. With `gaps`, any may be NaN."""
     column = stored.table[name]
     values = _floats(column, stored.decimal)
-    if not (finite := np.isfinite(values)).all():
-        row = int(finite.argmin())
+    usable = np.isfinite(values)
+    if gaps and column.dtype.kind not in "iuf":
+        blank = column.astype("string").str.fullmatch(_NO_VALUE, case=False, na=True)
+        usable = ~np.isnan(values) | blank.to_numpy(bool)
+    elif gaps:
+        return values
+    if not usable.all():
+        row = int(usable.argmin())
         held = "NaN or nothing" if pd.isna(column.iloc[row]) else repr(str(column.iloc[row]))
         raise UlmError(
             f"Row {column.index[row] + 1} of {path.name} has {held} in column {name!r}; "
@@ -87,7 +94,7 @@ def one_row_a_frame(table: pd.DataFrame, exact: Array) -> pd.DataFrame:
 
 
 def other_columns(
-    stored: StoredTable, roles: Mapping[str, str], spacing: Mapping[str, float]
+    path: Path, stored: StoredTable, roles: Mapping[str, str], spacing: Mapping[str, float]
 ) -> dict[str, Any]:
     """Return the score, the velocities in mm/s, and every column that has no role."""
     table = stored.table
@@ -97,9 +104,9 @@ def other_columns(
         role, column = by_name.get(name), table[name]
 
         if role in VELOCITIES and (unit := _velocity_unit(stored, name, spacing.get(role[1]))):
-            kept[role] = _floats(column, stored.decimal) * unit
+            kept[role] = numbers(path, stored, name, gaps=True) * unit
         elif role == "score":
-            kept[role] = _floats(column, stored.decimal)
+            kept[role] = numbers(path, stored, name, gaps=True)
         elif role in (None, *VELOCITIES) and not _is_filler(column):
             # A leftover `y` would pass for elevation, and a `vz` of unknown unit for mm/s.
             kept[f"file_{name}" if name in ROLES and name != "time" else name] = column.array

@@ -87,7 +87,7 @@ def working_grid(points: Points, grid: Grid, quality: Quality) -> Grid:
     if tuple(shape) == grid.shape:
         return grid
     spacing = extent / shape
-    return Grid(shape.tolist(), spacing, grid.to_mm([-0.5, -0.5]) + spacing / 2)
+    return Grid(shape.tolist(), spacing, grid.bounds[0] + spacing / 2)
 
 
 def _logits(
