@@ -18,8 +18,9 @@ from tests.processing.spots import drifting, noise, render, score
 @pytest.mark.parametrize(
     ("shape", "fan"), [((12, 10), Fan(2, 1.4, 0.7)), ((6, 8, 4), Fan(1, 1.3, 0.9))]
 )
-def test_path_sums_equal_a_direct_search(shape, fan):
-    field = noise((7, *shape), kind=complex)
+@pytest.mark.parametrize("kind", [complex, float])
+def test_path_sums_equal_a_direct_search(shape, fan, kind):
+    field = noise((7, *shape), kind=kind)
     padded, (found, velocities) = np.pad(field, 12), path_sums(field, [fan], slice(1, 6))
     offsets = displacements(fan, len(shape))
     for t, *cell in np.ndindex(len(found), *found.shape[2:]):
@@ -61,7 +62,7 @@ def test_features_do_not_depend_on_how_the_frames_are_grouped(monkeypatch):
         return frames[start:stop]
 
     features = front_end(read, frames.shape, measure_profile(frames))
-    parts = [features(t, t + 10) for t in range(0, 50, 10)]
+    parts = [features(t, t + 10).copy() for t in range(0, 50, 10)]
     np.testing.assert_allclose(np.concatenate(parts), whole, atol=0.02)
     assert asked == list(range(50))
 

@@ -1,5 +1,6 @@
 """The network of the default model: a small residual U-Net over cells, in 2D+t or 3D+t."""
 
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterator
 from itertools import accumulate, chain, islice
@@ -12,7 +13,7 @@ from napari_ulm.networks.bubbles.features import channel_count
 DILATIONS = (1, 2, 4, 1)  # in time, at the coarse level
 HALO_FRAMES = 3 + sum(DILATIONS)
 HALO_CELLS = 4 + 2 * len(DILATIONS)
-GROUP_CELLS = 2**17
+GROUP_CELLS = 2**16
 
 
 class Block(nn.Module):
@@ -31,11 +32,13 @@ class Block(nn.Module):
 
     def forward(self, groups: Iterator[Tensor], wanted: range) -> Iterator[Tensor]:
         """Groups with no frame in `wanted` pass unchanged."""
-        start = 0
+        start, room = 0, None
         for x, pieces in _windows(groups, self.reach):
             if start < wanted.stop and start + len(x) > wanted.start:
+                window = torch.cat(pieces, out=room if room is None else room.resize_(0))
+                room = None if torch.is_grad_enabled() else window  # fresh memory is slow
                 # With channels last, each of these changes of shape is a view.
-                rows = torch.cat(pieces).flatten(1, -2)[None].movedim(-1, 1)
+                rows = window.flatten(1, -2)[None].movedim(-1, 1)
                 y = self.time(rows).relu_().movedim(1, -1).reshape(*x.shape[:-1], -1)
                 x = self.mix(_last(self.space, y).relu_()).add_(x)
             start += len(x)
@@ -100,15 +103,16 @@ class CellNet(nn.Module):
         """Return the votes of the frames `keep`; the others are their context."""
         # A few frames at a time flow through all the layers, so that they stay in the cache.
         ndim, kept = features.ndim - 2, range(len(features))[keep]
-        size = len(features) if self.training else max(GROUP_CELLS // features[0, 0].numel(), 1)
+        size = max(GROUP_CELLS // features[0, 0].numel(), 2)  # conv3d is slow on a batch of one
         inputs, summit, trust = features.tensor_split([-2 * ndim, -ndim], dim=1)
+        parts = inputs.tensor_split(1 if self.training else max(len(inputs) // size, 1))
         skips: deque[Tensor] = deque()
 
         def descend(x: Tensor) -> Tensor:
             skips.append(x)
             return _last(self.down, x)
 
-        groups = (group.movedim(1, -1).contiguous().float() for group in inputs.split(size))
+        groups = (part.movedim(1, -1).contiguous().float() for part in parts)
         stream: Iterator[Tensor] = (_last(self.enter, x) for x in groups)
         halo = HALO_FRAMES
         for block in (self.before, *self.coarse, self.after, self.last):
@@ -119,7 +123,7 @@ class CellNet(nn.Module):
             stream = block(stream, range(kept.start - halo, kept.stop + halo))
             if block is self.before:
                 stream = map(descend, stream)
-        needed = islice(stream, -(-kept.stop // size))
+        needed = islice(stream, bisect_left(list(accumulate(map(len, parts))), kept.stop) + 1)
         votes = torch.cat([self.vote(x).float() for x in needed])[keep].movedim(-1, 1)
         offsets = votes[:, 1:].lerp(summit[keep].float(), trust[keep].float())
         return torch.cat([votes[:, :1], offsets], dim=1)

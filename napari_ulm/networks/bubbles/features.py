@@ -25,7 +25,7 @@ from napari_ulm.networks.bubbles.levels import (
 )
 from napari_ulm.networks.bubbles.paths import LEG, Fan, path_sums
 from napari_ulm.networks.bubbles.profile import Profile, measure_profile, scaled
-from napari_ulm.networks.bubbles.stages import Parts, Stage
+from napari_ulm.networks.bubbles.stages import Parts, Room, Stage
 from napari_ulm.networks.bubbles.summits import summits
 from napari_ulm.networks.bubbles.trails import (
     DRAWN,
@@ -62,14 +62,14 @@ def front_end(
 
     They are float16 (t, channel, *cells). A cell is 2 pixels a side, and the frames are first
     padded to a multiple of `ALIGN`. The network's `channel_count` inputs come first, and then the
-    `summits`.
+    `summits`. The next read may write over them.
     """
     length, few = shape[0], min(group_size(shape[1:]), SEARCHED[1])
     many = max(min(8 * few, SEARCHED[1]), SEARCHED[0])
     source = Stage(lambda start, stop: {"frames": read(start, stop)}, length, many, 0)
     smooth = Stage(partial(_smooth, source, profile), length, few, 2 * LEVEL_FRAMES)
     local = Stage(partial(_local, smooth, profile), length, few, many + DRAWN + 2 * REACH)
-    paths = Stage(partial(_search, local), length, many, 2 * DRAWN)
+    paths = Stage(partial(_search, local, Room()), length, many, 2 * DRAWN)
     return partial(Stage(partial(_join, local, paths, profile), length, few, kept).read, "features")
 
 
@@ -123,14 +123,14 @@ def _local(smooth: Stage, profile: Profile, start: int, stop: int) -> Parts:
     return {name: part.numpy() for name, part in parts.items()} | filled
 
 
-def _search(local: Stage, start: int, stop: int) -> Parts:
+def _search(local: Stage, room: Room, start: int, stop: int) -> Parts:
     """Return the sums along straight paths, and the trails that start from the best of them."""
     matched, own = local.around("matched", start, stop, REACH)
     fans, wide_fans = FANS[matched.ndim - 1]
     wide, wide_own = local.around("wide", start, stop, max(fan.reach for fan in wide_fans))
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        sums, velocities = path_sums(matched, fans, own, pool.map)
-        wide_sums, _ = path_sums(wide, wide_fans, wide_own, pool.map)
+        sums, velocities = path_sums(matched, fans, own, pool.map, partial(room, "matched"))
+        wide_sums, _ = path_sums(wide, wide_fans, wide_own, pool.map, partial(room, "wide"))
         phased = sums[:, [2 * n + 1 for n, fan in enumerate(fans) if fan.legs == 1]]
 
         def trails(row: int) -> Array:

@@ -46,7 +46,7 @@ def label_task(model: Loaded, reviewed: Reviewed, info: dict[str, Any], progress
             first, last, own = context(rec, start, stop, 1)  # for the first phase step
             inputs: Any = standard.channels(*complex_and_coherence(rec, first, last))[own]
         elif features:
-            inputs = torch.from_numpy(features(start, stop))
+            inputs = torch.tensor(features(start, stop))
             known = known[:, *[slice(None, None, 2)] * rec.grid.ndim]
             extra = np.subtract(inputs.shape[2:], known.shape[1:])
             known = np.pad(known, [(0, 0), *((0, n) for n in extra)])
