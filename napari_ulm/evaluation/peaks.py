@@ -10,7 +10,7 @@ from napari_ulm.data.table import make_points
 from napari_ulm.evaluation.counts import Counts
 from napari_ulm.evaluation.detections import detection_counts
 
-SIGMAS = (0.0, 0.7, 1.4)  # pixels
+SIGMAS = (0.0, 0.7, 1.0, 1.4, 2.0)  # pixels
 # The thresholds tried keep this many peaks for each true bubble.
 SHARES = (0.3, 0.5, 0.65, 0.75, 0.85, 0.95, 1.05, 1.2)
 

@@ -15,6 +15,9 @@ from napari_ulm.data.settings import Setting, checked
 from napari_ulm.processing import svd
 
 MAX_BLOCK_VOXELS = 2**29
+# Of tissue's bend in time, what the high-pass takes off at the ends of a run. This leaves less
+# there than in the middle; more would add ghosts of bubbles.
+BEND_SHARE = 0.4
 
 Block = Annotated[int, Setting("Frames decomposed together", "frames", ge=2, le=8192)]
 Span = tuple[int, int]
@@ -118,24 +121,27 @@ def _highpass(rec: Recording, window: int, start: int, stop: int) -> Array:
         offset = (centre - centre.clip(begin, end - size)).astype(np.float32)
         for rows, held in ((offset < 0, frames[:size]), (offset > 0, frames[-size:])):
             if rows.any():
-                part[rows] -= offset[rows, None] * _drift(held)
+                slope, bend = _drift(held)
+                part[rows] -= offset[rows, None] * (slope + BEND_SHARE * offset[rows, None] * bend)
         t = until
     return out.reshape(-1, *rec.grid.shape)
 
 
 def _drift(frames: Array) -> Array:
-    """Return each pixel's change a frame along its best straight line, if many follow one.
+    """Return the slope and the bend of each pixel's best parabola, if many follow a line.
 
     Otherwise there is no tissue to drift, and taking lines off would only add ghosts of bubbles.
     """
     time = np.arange(len(frames)) - (len(frames) - 1) / 2
-    slope = (time / (time @ time)).astype(np.float32) @ (frames - frames[0])
+    shapes = np.array([time, time**2 - time.var()])
+    fit = shapes / np.maximum((shapes**2).sum(axis=1, keepdims=True), 1e-9)
+    slope, _ = drift = fit.astype(np.float32) @ (frames - frames[0])
     some = slice(None, None, len(slope) // 4096 | 1)
     variance = frames[:, some].var(axis=0, dtype=float)
     explained = np.square(slope[some], dtype=float) * time.var()
     # A tenth of the pixels of pure noise pass this.
     following = explained > 2.7 / (len(frames) - 1) * variance
-    return np.asarray(slope * (following.sum() > 0.2 * np.count_nonzero(variance)))
+    return np.asarray(drift * (following.sum() > 0.2 * np.count_nonzero(variance)))
 
 
 def _svd_block(rec: Recording, remove: int | None, block: int, spans: list[Span], i: int) -> Array:

@@ -7,8 +7,8 @@ import numpy as np
 
 from napari_ulm.simulation.tree import ROOT_RADIUS, Tree, simulate_tree
 
-BED_SHARE = 0.4
-POINTS_PER_PIXEL = 1.5  # at most, which bounds the cost of a scene
+BED_SHARE = 0.45
+POINTS_PER_PIXEL = 1.5  # at most, except in a few beds, which bounds the cost of a scene
 
 
 def varied_tree(rng: np.random.Generator, size: int) -> tuple[Tree, int]:
@@ -20,14 +20,14 @@ def varied_tree(rng: np.random.Generator, size: int) -> tuple[Tree, int]:
     pixel = between(0.002, 0.08) if rng.random() < 0.6 else between(0.008, 0.03)
     speed = between(3, 80)
     bed = rng.random() < BED_SHARE
-    stride = between(14, 80, 0.5 if bed else 0.1) or 14  # most pixels between frames
+    stride = between(14, 120, 0.6 if bed else 0.1) or 14  # most pixels between frames
     frame_rate = float(np.clip(between(50, 2000), speed / pixel / stride, speed / pixel / 0.3))
     area = (size / 192) ** 2
     radius = float(np.clip(between(0.012, 0.25) / pixel, 1, between(9, 18)))  # of a root, in pixels
     bubbles = math.ceil(between(2, 100 + 100 * bed) * area)
     # How long to look: until a bubble on the root's axis has moved this many pixels.
-    seen = between(120, 10_000) * (4 if bed else 1) * pixel / speed * frame_rate
-    budget = POINTS_PER_PIXEL * size**2 / bubbles
+    seen = between(120, 10_000) * (between(1, 30) if bed else 1) * pixel / speed * frame_rate
+    budget = POINTS_PER_PIXEL * (between(2, 4, 0.2 * bed) or 1) * size**2 / bubbles
     seen = math.ceil(min(seen, budget / 2))
     settings: dict[str, Any] = {
         "trees": math.ceil(between(1.5, 4 + 30 / radius) * area),
@@ -44,7 +44,7 @@ def varied_tree(rng: np.random.Generator, size: int) -> tuple[Tree, int]:
             "branches": round(branches * area),
             "capillaries": 0,
         }
-    if rng.random() < (0.65 if bed else 0.88):
+    if rng.random() < (0.55 if bed else 0.88):
         error = float(np.clip(between(0.007, 0.06) / pixel, 0.15, between(1.5, 4)))
         lasting = rng.uniform(0.3, 1) if rng.random() < 0.8 else 0.0
         settings |= {

@@ -20,13 +20,13 @@ def ringing():
 def test_it_learns_the_users_labels(ringing, tmp_path):
     rec, labels = ringing
     boxes = [(t, t + 1, *EVERYWHERE) for t in range(32)]
-    path, before, after = fine_tune(rec, labels, boxes, tmp_path, steps=60, learning_rate=2e-3)
+    path, before, after = fine_tune(rec, labels, boxes, tmp_path, learning_rate=2e-3)
     assert before.tp + before.fn == after.tp + after.fn == 40  # the last quarter
     assert before.f1 < 0.2
-    assert after.f1 > 0.6  # a fifth of the usual steps
+    assert after.f1 > 0.9
     assert ulm.enhance_bubbles(rec, path).history[-1]["model"] == str(path)
     with pytest.raises(ulm.UlmError, match="another set of labels"):
-        fine_tune(rec, labels[1:], boxes, tmp_path, steps=60, learning_rate=2e-3)
+        fine_tune(rec, labels[1:], boxes, tmp_path, learning_rate=2e-3)
 
 
 def test_only_reviewed_pixels_count_and_none_is_on_both_sides(ringing):

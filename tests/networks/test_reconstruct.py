@@ -16,6 +16,7 @@ from napari_ulm.evaluation.masks import mask_counts
 from napari_ulm.evaluation.ranking import average_precision
 from napari_ulm.networks import tiles
 from napari_ulm.networks.checkpoints import WEIGHTS, write_checkpoint
+from napari_ulm.networks.vessels import maps
 from napari_ulm.networks.vessels.reconstruct import reconstruct_over_time
 from napari_ulm.networks.vessels.settings import VESSEL_MODELS
 from napari_ulm.processing.raster import draw_tracks
@@ -66,9 +67,9 @@ def test_models_that_see_tracks_beat_a_blur_tuned_on_the_test_tree(tree, blur_f1
 @pytest.mark.parametrize("model", BOTH)
 def test_a_map_over_time_never_sees_later_frames(tree, crown, model):
     tracks = between(tree.tracks, 10)
-    maps = list(reconstruct_over_time(tracks, crown, 100, [5, 41, 115], model))
-    assert not maps[0].any()
-    for stop, vessels in zip([41, 115], maps[1:], strict=True):
+    made = list(reconstruct_over_time(tracks, crown, 100, [5, 41, 115], model))
+    assert not made[0].any()
+    for stop, vessels in zip([41, 115], made[1:], strict=True):
         alone = reconstruct_vessels(between(tracks, 0, stop), crown, 100, model)
         assert np.array_equal(vessels, alone)
 
@@ -107,6 +108,15 @@ def test_memory_beyond_the_table_does_not_grow_with_the_acquisition(crown):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] - peaks[0] < 600_000 * 32  # one more copy of the added rows
+
+
+def test_the_cover_changes_which_pixels_pass_the_cut_and_not_how_many(crown, monkeypatch):
+    tracks = simulate_tree(frames=200, localisation_error=0.02).tracks
+    covered = reconstruct_vessels(tracks, crown, 100) >= 0.5
+    monkeypatch.setattr(maps, "COVER", 0.0)
+    plain = reconstruct_vessels(tracks, crown, 100) >= 0.5
+    assert (covered != plain).any()
+    assert covered.sum() == pytest.approx(plain.sum(), rel=0.005)
 
 
 def test_one_point_on_one_pixel_is_no_fault(tree):
@@ -160,7 +170,8 @@ def test_on_real_tracks_it_beats_the_best_blur(real_data):
 
 
 @pytest.mark.parametrize("name", ["seg1", "seg4"])
-def test_on_a_short_look_at_measured_trees_it_beats_the_best_blur(real_data, name):
-    tree = simulate_tree(swc=real_data / f"mouse_brain_vessels/{name}.swc", frames=90)
+@pytest.mark.parametrize("frames", [30, 150])
+def test_on_measured_trees_it_beats_the_best_blur(real_data, name, frames):
+    tree = simulate_tree(swc=real_data / f"mouse_brain_vessels/{name}.swc", frames=frames)
     ours = average_precision(reconstruct_vessels(tree.tracks, tree.grid, 100), tree.mask)
     assert ours > blur_precision(tree.tracks, tree.grid, 100, tree.mask)

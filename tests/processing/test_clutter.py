@@ -47,6 +47,13 @@ def test_highpass_removes_drifting_tissue_from_the_first_and_last_frames_too():
     assert np.abs(ulm.highpass_filter(rec(drift, breaks=[14])).read()).max() < 1e-4
 
 
+def test_highpass_leaves_no_more_of_swaying_tissue_at_the_ends_than_in_the_middle():
+    phases = np.linspace(0, 2 * np.pi, 400, endpoint=False).reshape(20, 20)
+    sway = np.sin(0.15 * np.arange(40)[:, None, None] + phases)
+    left = ulm.highpass_filter(rec(sway)).read().std(axis=(1, 2))
+    assert left.max() < 1.1 * left[20]
+
+
 def test_highpass_of_a_still_integer_clip_is_exactly_zero():
     still = np.broadcast_to(np.arange(250, 10, -10, np.uint8).reshape(4, 6), (20, 4, 6))
     assert not ulm.highpass_filter(rec(still)).read().any()

@@ -38,7 +38,8 @@ from napari_ulm.networks.bubbles.trails import (
 
 CEILING = 12.0  # most power that one frame adds to a path, in noise levels
 ALIGN = 4  # the network halves each side twice
-SEARCHED = (8, 128)  # fewest and most frames in which paths are sought at once
+SEARCHED = (8, 32)  # fewest and most frames in which paths are sought at once
+MOST_FRAMES = 16  # in a group; a jump to a new frame computes a few groups too many
 
 # The paths through the matched field and through the wider one.
 FANS = {
@@ -64,7 +65,7 @@ def front_end(
     padded to a multiple of `ALIGN`. The network's `channel_count` inputs come first, and then the
     `summits`. The next read may write over them.
     """
-    length, few = shape[0], min(group_size(shape[1:]), SEARCHED[1])
+    length, few = shape[0], min(group_size(shape[1:]), MOST_FRAMES)
     many = max(min(8 * few, SEARCHED[1]), SEARCHED[0])
     source = Stage(lambda start, stop: {"frames": read(start, stop)}, length, many, 0)
     smooth = Stage(partial(_smooth, source, profile), length, few, 2 * LEVEL_FRAMES)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from napari_ulm.data.errors import UlmError
 from napari_ulm.data.frames import Blocks
@@ -87,10 +88,8 @@ class Enhancer:
             self._run = Runner(model.network, range(2, 2 + rec.grid.ndim), HALO_CELLS)
         self._edges = [0, *(stop for _, stop in rec.chunks(size))]
         self._blocks = Blocks(block, self._edges)
-        # Votes run ahead by what the drawing looks at, so that a block needs few blocks of them.
-        ahead = (t for a, b in rec.runs() for t in (a, *range(a + size + CROWD_FRAMES, b, size)))
-        self._vote_edges = [*ahead, len(rec)]
-        self._votes = Blocks(self._vote_block, self._vote_edges, 1 + -(-2 * CROWD_FRAMES // size))
+        # The end of the last block's votes, which is the start of the next one's.
+        self._carried: tuple[int, Tensor] | None = None
 
     def __call__(self, start: int, stop: int) -> Array:
         return self._blocks(start, stop)
@@ -106,15 +105,17 @@ class Enhancer:
     def _standard(self) -> Standard:
         return recording_standard(self._rec)
 
-    def _vote_block(self, index: int) -> Array:
-        start, stop = self._vote_edges[index : index + 2]
-        first, last, own = context(self._rec, start, stop, HALO_FRAMES)
-        return self._run(torch.from_numpy(self._features(first, last)), own).numpy()
-
     def _from_votes(self, index: int) -> Array:
         start, stop = self._edges[index : index + 2]
         first, last, own = context(self._rec, start, stop, CROWD_FRAMES)
-        return draw_votes(torch.tensor(self._votes(first, last)), self._rec.grid.shape, own)
+        parts = [self._carried[1]] if self._carried and self._carried[0] == index else []
+        if (missing := first + sum(map(len, parts))) < last:
+            low, high, wanted = context(self._rec, missing, last, HALO_FRAMES)
+            parts.append(self._run(torch.from_numpy(self._features(low, high)), wanted))
+        votes = torch.cat(parts)
+        shared = votes[max(own.stop - CROWD_FRAMES, 0) :].clone()
+        self._carried = (index + 1, shared) if last > stop else None
+        return draw_votes(votes, self._rec.grid.shape, own)
 
     def _from_patches(self, index: int) -> Array:
         start, stop = self._edges[index : index + 2]

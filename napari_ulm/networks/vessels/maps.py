@@ -20,7 +20,12 @@ LARGEST_ERROR = 2.0  # pixels; tracks with more are reconstructed on coarser pix
 FINEST_PIXEL = 0.009  # mm; so are fields of more than SMALL_FIELD pixels that ask for finer ones
 SMALL_FIELD = 400
 COARSEST_PIXEL = 0.08  # mm; the network has seen none larger
-NOISY_PIXELS = (0.002, 0.1)  # the errors at which tracks begin to count as noisy, and wholly do
+# The errors, in mm, at which tracks begin to count as noisy, and wholly do. Below them lies what a
+# vessel's bends give; no scanner's tracks do, however smoothed.
+NOISY = (0.0005, 0.0015)
+LATER = 0.85  # the second output's share for noisy tracks
+SEEN = 2.0  # logits added where an exact track has a point
+COVER, COVER_SIGMA = 0.5, 4.0  # the weight of the crossed share around a pixel; its reach in pixels
 FAINTEST, LOWEST_CUT = 0.03, 0.12  # chances; they keep a wide empty field out of the vessels
 
 
@@ -30,8 +35,9 @@ def vessel_map(
     """Return the map (z, x), in 0..1."""
     quality = Quality.of(points, frame_rate)
     work = working_grid(points, grid, quality)
-    noise = noisiness(quality, work.spacing[0])
+    noise = float(np.interp(quality.error, NOISY, (0, 1)))
     gain, result = density_gain(points, work), torch.empty(work.shape)
+    crossed = np.empty(work.shape, bool)
     tiles = list(product(*(spans(n, network.reach) for n in work.shape)))
     for (rows, own_rows, kept_rows), (columns, own_columns, kept_columns) in tracked(
         tiles, progress
@@ -46,18 +52,32 @@ def vessel_map(
         # Exact tracks fix the walls. Noisy ones do not, and a lone one may be false, so pixels are
         # then ranked by the chance that later tracks will confirm them.
         vessel, later = logits.mean(0)[:, kept_rows, kept_columns]
-        result[own_rows, own_columns] = torch.lerp(vessel, later, noise)
-    result.sub_(expected_cut(result)).sigmoid_()
+        own = features[kept_rows, kept_columns]
+        vessel.add_(torch.from_numpy(own[..., 0] > 0), alpha=SEEN * (1 - noise))
+        result[own_rows, own_columns] = torch.lerp(vessel, later, LATER * noise)
+        crossed[own_rows, own_columns] = own[..., 1] > 0
+    result.sub_(expected_cut(result))
+    if noise > 0 and (above := int((result > 0).sum())):
+        # The cover reorders the pixels; how many pass the cut is still for the network to say.
+        values = result.add_(_cover(crossed), alpha=COVER * noise).numpy().ravel()
+        result.sub_(float(np.partition(values, -above)[-above]) - 1e-3)
+    result.sigmoid_()
     if work == grid:
         return result
     resized = functional.interpolate(result[None, None], size=grid.shape, mode="bilinear")
     return resized[0, 0].clamp_(0, 1)
 
 
-def noisiness(quality: Quality, pixel: float) -> float:
-    """Return 0 for exact tracks, rising to 1 for any that a scanner gives."""
-    error = quality.error / min(pixel, 0.02)
-    return float(np.interp(math.log(error + 1e-12), np.log(NOISY_PIXELS), (0, 1)))
+def _cover(crossed: Array) -> Tensor:
+    """Return the log odds that a pixel near each one is crossed.
+
+    No simulation has every fault of real tracks, and this plain density errs in other ways than the
+    network does.
+    """
+    from scipy.ndimage import gaussian_filter
+
+    share = gaussian_filter(crossed, COVER_SIGMA, output=np.float32, mode="constant", truncate=3)
+    return torch.from_numpy(share).mul_(0.99).add_(0.003).logit_()
 
 
 def expected_cut(logits: Tensor) -> float:

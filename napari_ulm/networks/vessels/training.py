@@ -30,7 +30,7 @@ from napari_ulm.simulation.tree import Tree, simulate_tree
 DBLINK_WIDTH = 1 / 16
 DBLINK_ONLY = ("recurrence", "lengths", "recall_weight", "patches")
 # Weights of a varied scene's two losses. It hides most of its vessels, so they are mostly chance.
-VARIED_MASK, VARIED_LATER = 0.18, 0.4
+VARIED_MASK, VARIED_LATER = 0.22, 0.35
 
 
 def train_vessels(
