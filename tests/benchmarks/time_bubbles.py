@@ -51,7 +51,7 @@ def enhancing(folder):
         part = rec.replace(array=rec.read(0, frames))
         ours = partial(lambda part: ulm.enhance_bubbles(part).read(), part)
         work = f"Enhance {frames} volumes of 64³"
-        yield Case(work, "API", ours, "paper's method", paper, 6, peer_share=8 / frames, repeats=1)
+        yield Case(work, "API", ours, "paper's method", paper, 6, peer_share=8 / frames, repeats=2)
     flat = recording((78, 118), 800)
     yield Case(
         "Enhance 800 frames of 78 × 118", "API", lambda: ulm.enhance_bubbles(flat).read(), repeats=1

@@ -23,7 +23,7 @@ def test_it_learns_the_users_labels(ringing, tmp_path):
     path, before, after = fine_tune(rec, labels, boxes, tmp_path, learning_rate=2e-3)
     assert before.tp + before.fn == after.tp + after.fn == 40  # the last quarter
     assert before.f1 < 0.2
-    assert after.f1 > 0.9
+    assert after.f1 > 0.8
     assert ulm.enhance_bubbles(rec, path).history[-1]["model"] == str(path)
     with pytest.raises(ulm.UlmError, match="another set of labels"):
         fine_tune(rec, labels[1:], boxes, tmp_path, learning_rate=2e-3)

@@ -1,7 +1,8 @@
 """A recording streamed through a bubble network in blocks, with the result of one pass."""
 
+import weakref
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -81,13 +82,14 @@ class Enhancer:
         size = int(np.clip(BLOCK_VOXELS // rec.grid.size, *BLOCK_FRAMES))
         if model.info["model"] == "unet4d":
             complex_and_coherence(rec, 0, 0)  # refuse at once what cannot be read later
-            size, block = max(size // 4, PATCH[0]), self._from_patches
+            size, block = max(size // 4, PATCH[0]), Enhancer._from_patches
             self._run = Runner(model.network, range(1), 0)
         else:
-            block = self._from_votes
+            block = Enhancer._from_votes
             self._run = Runner(model.network, range(2, 2 + rec.grid.ndim), HALO_CELLS)
         self._edges = [0, *(stop for _, stop in rec.chunks(size))]
-        self._blocks = Blocks(block, self._edges)
+        # With no cycle, the front end's gigabyte is freed as soon as the recording is.
+        self._blocks = Blocks(partial(block, weakref.proxy(self)), self._edges)
         # The end of the last block's votes, which is the start of the next one's.
         self._carried: tuple[int, Tensor] | None = None
 
