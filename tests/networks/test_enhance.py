@@ -2,6 +2,7 @@
 
 import pickle
 import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
@@ -143,6 +144,14 @@ def test_it_is_lazy_and_its_memory_is_flat():
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert held[-1] < 1.3 * held[2]
+
+
+def test_its_caches_go_with_the_recording_and_wait_for_no_collector():
+    rec = enhanced(scene((16, 16), 4, 9, frames=6)[0])
+    rec.read()
+    enhancer = weakref.ref(rec.source.read)
+    del rec
+    assert enhancer() is None
 
 
 def test_it_pickles_and_keeps_its_fingerprint():

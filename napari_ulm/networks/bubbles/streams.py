@@ -89,7 +89,8 @@ class Enhancer:
             self._run = Runner(model.network, range(2, 2 + rec.grid.ndim), HALO_CELLS)
         self._edges = [0, *(stop for _, stop in rec.chunks(size))]
         # With no cycle, the front end's gigabyte is freed as soon as the recording is.
-        self._blocks = Blocks(partial(block, weakref.proxy(self)), self._edges)
+        weak_self: Any = weakref.proxy(self)
+        self._blocks = Blocks(partial(block, weak_self), self._edges)
         # The end of the last block's votes, which is the start of the next one's.
         self._carried: tuple[int, Tensor] | None = None
 
