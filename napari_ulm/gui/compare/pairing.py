@@ -170,7 +170,7 @@ def _final(item: Map | VesselMaps) -> Array:
 
 
 def _cut(values: Array) -> float:
-    """A probability is cut at a half; in counts, labels and speeds anything but 0 is a vessel."""
+    """A score up to 1 is cut at a half; in counts, labels and speeds anything but 0 is a vessel."""
     return 0.5 if np.nanmax(values) <= 1 else 0.0
 
 
