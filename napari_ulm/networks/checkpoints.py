@@ -11,11 +11,10 @@ from safetensors.torch import save
 from napari_ulm import __version__
 from napari_ulm.data.errors import UlmError
 from napari_ulm.io.atomic import replacing
+from napari_ulm.networks.migrations import Tensors, migrate
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 WEIGHTS = Path(__file__).parent / "weights"
-
-Tensors = dict[str, torch.Tensor]
 
 
 def write_checkpoint(path: Path, kind: str, tensors: Tensors, info: dict[str, Any]) -> None:
@@ -44,17 +43,8 @@ def read_checkpoint(path: Path, kind: str) -> tuple[Tensors, dict[str, Any]]:
         raise UlmError(f"{path.name} is a checkpoint for {found}; choose one for {kind}.")
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise UlmError(f"{path.name} holds NaN weights; train it again or choose another.")
-    return (_with_trails(tensors) if info["format_version"] < 2 else tensors), info
-
-
-def _with_trails(tensors: Tensors) -> Tensors:
-    """Give a default bubble network of format 1 the inputs of format 2, with no weight on them."""
-    # In the state of a run, 0/mean is the optimiser's momentum of that layer.
-    names = ("network/enter.weight", "0/mean") if "network/enter.weight" in tensors else ()
-    for name in tensors.keys() & {"enter.weight", *names}:
-        if (ndim := tensors[name].ndim - 2) > 0:
-            tensors[name] = torch.nn.functional.pad(tensors[name], (0, 0) * ndim + (0, 7 + ndim))
-    return tensors
+    migrate(tensors, info)
+    return tensors, info
 
 
 def find_model(model: str | Path, shipped: dict[str, str]) -> Path:

@@ -1,6 +1,7 @@
 """Where a network runs, and in which precision."""
 
 import torch
+from llvmlite.binding import get_host_cpu_features
 
 
 def best_device() -> torch.device:
@@ -15,5 +16,5 @@ def fast_precision(device: torch.device) -> torch.autocast:
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+        native = device.type == "cpu" and bool(get_host_cpu_features().get("avx512bf16"))
     return torch.autocast("cuda" if device.type == "cuda" else "cpu", torch.bfloat16, native)

@@ -5,6 +5,7 @@ network without normalisation needs.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -31,33 +32,44 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
+            # Layers of one shape are stacked, since a GPU takes longer to start such small sums
+            # than to do them.
+            alike = defaultdict(list)
             for weight in group["params"]:
-                if weight.grad is None:
-                    continue
-                state = self.state[weight]
-                if weight.ndim > 1 and min(len(weight), weight[0].numel()) >= 4:
-                    update = _orthogonal(weight.grad, state)
+                if weight.grad is not None:
+                    alike[weight.shape].append(weight)
+            for shape, weights in alike.items():
+                if len(shape) > 1 and min(shape[0], shape[1:].numel()) >= 4:
+                    steps = [_momentum(w.grad, self.state[w]) for w in weights]
+                    updates = (
+                        _orthogonal(torch.stack(steps).flatten(2)).reshape(-1, *shape).unbind()
+                    )
                 else:
-                    update = _adam(weight.grad, state, *group["betas"])
-                weight.mul_(1 - group["lr"] * group["weight_decay"])
-                weight.sub_(update, alpha=group["lr"])
+                    updates = tuple(_adam(w.grad, self.state[w], *group["betas"]) for w in weights)
+                for weight, update in zip(weights, updates, strict=True):
+                    weight.mul_(1 - group["lr"] * group["weight_decay"])
+                    weight.sub_(update, alpha=group["lr"])
 
 
-def _orthogonal(gradient: torch.Tensor, state: dict[str, torch.Tensor]) -> torch.Tensor:
+def _momentum(gradient: torch.Tensor, state: dict[str, torch.Tensor]) -> torch.Tensor:
     if not state:
         state["mean"] = torch.zeros_like(gradient)
     state["mean"].lerp_(gradient, 1 - MOMENTUM)
-    x: torch.Tensor = gradient.lerp(state["mean"], MOMENTUM).flatten(1)
-    tall = x.shape[0] > x.shape[1]
-    x = (x.T if tall else x) / (x.norm() + 1e-12)
+    return gradient.lerp(state["mean"], MOMENTUM)
+
+
+def _orthogonal(x: torch.Tensor) -> torch.Tensor:
+    """Take matrices (n, rows, columns)."""
+    tall = x.shape[1] > x.shape[2]
+    x = (x.mT if tall else x) / (x.norm(dim=(1, 2), keepdim=True) + 1e-12)
     with fast_precision(x.device):
         for _ in range(5):
-            gram = x @ x.T
-            mix = torch.addmm(gram, gram, gram, beta=QUINTIC[1], alpha=QUINTIC[2])
-            x = torch.addmm(x, mix, x, beta=QUINTIC[0])
+            gram = x @ x.mT
+            mix = torch.baddbmm(gram, gram, gram, beta=QUINTIC[1], alpha=QUINTIC[2])
+            x = torch.baddbmm(x, mix, x, beta=QUINTIC[0])
     # 0.2 is the usual root mean square of an AdamW step.
-    x = x.float() * (0.2 * math.sqrt(x.shape[1]))
-    return (x.T if tall else x).reshape(gradient.shape)
+    x = x.float() * (0.2 * math.sqrt(x.shape[2]))
+    return x.mT if tall else x
 
 
 def _adam(

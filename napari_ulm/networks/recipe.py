@@ -27,3 +27,12 @@ class Recipe(CheckedFields):
         int | None, Setting("Stop after this many epochs without gain", ge=1, advanced=True)
     ] = None
     seed: Annotated[int, Setting("Seed of the weights and the batches", ge=0, advanced=True)] = 0
+    workers: Annotated[
+        int,
+        Setting(
+            "Processes that make batches of bubbles",
+            ge=0,
+            le=256,
+            advanced=True,
+        ),
+    ] = 0

@@ -9,6 +9,8 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,7 @@ from napari_ulm.data.progress import Progress, quiet
 from napari_ulm.io.atomic import replacing
 from napari_ulm.networks.checkpoints import read_checkpoint, write_checkpoint
 from napari_ulm.networks.devices import best_device, fast_precision
+from napari_ulm.networks.feed import ahead
 from napari_ulm.networks.recipe import Recipe
 
 WARM_UP_STEPS = 50
@@ -35,11 +38,13 @@ class Task:
     kind: str
     network: torch.nn.Module
     info: dict[str, Any]
-    loss: Callable[[np.random.Generator, torch.device], torch.Tensor]
-    """Draws one batch with the generator, and returns its loss."""
+    loss: Callable[[Any, torch.device], torch.Tensor]
+    """Takes what `draw` made or, with no `draw`, the generator to draw a batch with."""
     score: Callable[[torch.device], float]
     """Validates; higher is better."""
     optimiser: Callable[..., torch.optim.Optimizer] = torch.optim.AdamW
+    draw: Callable[[np.random.Generator], Any] | None = None
+    """The part of making a batch that keeps no state, and so may run in a worker."""
 
 
 def fit(
@@ -57,16 +62,20 @@ def fit(
     )
     info = json.loads(json.dumps({**task.info, "recipe": asdict(recipe)}, default=str))
     epochs = _resume(folder, info, network, optimiser)
+    steps = range(len(epochs) * recipe.steps_per_epoch, recipe.epochs * recipe.steps_per_epoch)
+    batches = ahead(
+        partial(_batch, task.draw, recipe.seed), steps, recipe.workers if task.draw else 0
+    )
     while len(epochs) < recipe.epochs and _stalled(epochs) < (recipe.stop_after or math.inf):
         began, total = time.process_time(), 0.0
         network.train()
         first = len(epochs) * recipe.steps_per_epoch
         for step in range(first, first + recipe.steps_per_epoch):
-            progress(step / (recipe.epochs * recipe.steps_per_epoch))
+            progress(step / steps.stop)
             rate = optimiser.param_groups[0]["lr"] = _learning_rate(recipe, step, epochs)
+            batch = next(batches)
             with fast_precision(device):
-                # Seeding by step gives a resumed run the batches of an unbroken one.
-                loss = task.loss(np.random.default_rng([recipe.seed, step]), device)
+                loss = task.loss(batch, device)
             optimiser.zero_grad()
             loss.backward()
             if not torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0).isfinite():
@@ -95,9 +104,16 @@ def fit(
     return pd.DataFrame(epochs)
 
 
+def _batch(draw: Callable[[np.random.Generator], Any] | None, seed: int, step: int) -> Any:
+    # Seeding by step gives a resumed run the batches of an unbroken one.
+    rng = np.random.default_rng([seed, step])
+    return draw(rng) if draw else rng
+
+
 def _stalled(epochs: list[Epoch]) -> int:
-    """Count the epochs since the best one."""
-    return len(epochs) - 1 - int(np.argmax([e["score"] for e in epochs])) if epochs else 0
+    """Count the epochs since the best one. Those up to a "rescored" one are no rivals."""
+    scores = [e["score"] for e in takewhile(lambda e: "rescored" not in e, reversed(epochs))]
+    return len(scores) - 1 - int(np.argmax(scores[::-1])) if scores else 0
 
 
 def _learning_rate(recipe: Recipe, step: int, epochs: list[Epoch]) -> float:
@@ -131,8 +147,8 @@ def _resume(
         return []
     tensors, saved = read_checkpoint(folder / "state.safetensors", "training")
     was, now = ({**run, **run["recipe"]} for run in (saved["run"], info))
-    # A run may be given more epochs, and nothing else.
-    if changed := [k for k in now if k not in ("recipe", "epochs") and was.get(k) != now[k]]:
+    free = ("recipe", "epochs", "workers")  # nothing else may change in a run
+    if changed := [k for k in now if k not in free and was.get(k) != now[k]]:
         raise UlmError(f"{folder} holds a run with another {changed[0]}; choose a new folder.")
     groups: dict[str, dict[str, torch.Tensor]] = {}
     for key, value in tensors.items():

@@ -41,8 +41,8 @@ def test_the_4d_unet_can_be_tuned_too(tmp_path):
     paths = drifting((16, 16, 16), 8, 1, margin=4)
     frames = render(paths, (16, 16, 16), 3, 9) + noise((8, 16, 16, 16), kind=complex)
     rec = ulm.Recording(frames, 1, 100, abs(frames) ** 2 / 150)
-    tuned = fine_tune(rec, as_table(paths), [(0, 8, (0,) * 3, (15,) * 3)], tmp_path, "unet4d", 1)
-    assert tuned.after.tp == 2
+    tuned = fine_tune(rec, as_table(paths), [(0, 8, (0,) * 3, (15,) * 3)], tmp_path, "unet4d", 20)
+    assert tuned.before.f1 < tuned.after.f1 == 1  # with no Doppler shift, it looked like tissue
 
 
 def test_too_little_is_refused(ringing, tmp_path):

@@ -7,7 +7,7 @@ from napari_ulm.data.table import make_points
 from napari_ulm.networks import memory
 from napari_ulm.networks.bubbles import cellnet, levels
 from napari_ulm.networks.bubbles.cellnet import HALO_CELLS, CellNet
-from napari_ulm.networks.bubbles.features import channel_count, front_end, scene_features
+from napari_ulm.networks.bubbles.features import channel_count, front_end
 from napari_ulm.networks.bubbles.paths import Fan, displacements, path_sums
 from napari_ulm.networks.bubbles.profile import measure_profile
 from napari_ulm.networks.bubbles.trails import DRAWN, draw_trails, follow
@@ -39,7 +39,7 @@ def test_a_trail_follows_a_curve_from_a_rough_start(shape):
     speed, bend = np.array([1.2, -0.5, 1.6])[:ndim], np.array([0.02, 0.025, -0.015])[:ndim]
     path = np.array(shape) / 2 + 0.3 + speed * time + bend * time**2
     field = render(path[:, None], shape, 5, 3 * np.exp(1j * time))
-    (trail,) = follow(field, 12, np.array([shape]) // 4, speed[None] + 0.25)
+    (trail,), _ = follow(field, 12, np.array([shape]) // 4, speed[None] + 0.25)
     true = path[12 - DRAWN : 12 + DRAWN + 1]
     assert np.linalg.norm(trail[:, 3 - ndim : 3] - true, axis=1).max() < 1
     trails = np.zeros((25, 1, *trail.shape), np.float32)
@@ -54,15 +54,19 @@ def test_a_trail_follows_a_curve_from_a_rough_start(shape):
 def test_features_do_not_depend_on_how_the_frames_are_grouped(monkeypatch):
     frames = render(drifting((30, 28), 50, 3, margin=2, speed=1), (30, 28), 4, 3)
     frames = frames + noise(frames.shape, kind=complex)
-    whole, asked = scene_features(frames).numpy(), []
+    judge, asked = CellNet(2, 8).trails, []
+    profile = measure_profile(frames)
+    whole = front_end(lambda a, b: frames[a:b], frames.shape, profile, judge).read(
+        "features", 0, 50
+    )
     monkeypatch.setattr(levels, "GROUP_VALUES", 3 * 30 * 28)
 
     def read(start, stop):
         asked.extend(range(start, stop))
         return frames[start:stop]
 
-    features = front_end(read, frames.shape, measure_profile(frames))
-    parts = [features(t, t + 10).copy() for t in range(0, 50, 10)]
+    features = front_end(read, frames.shape, profile, judge)
+    parts = [features.read("features", t, t + 10).copy() for t in range(0, 50, 10)]
     np.testing.assert_allclose(np.concatenate(parts), whole, atol=0.02)
     assert asked == list(range(50))
 

@@ -26,7 +26,12 @@ def test_a_vessel_checkpoint_runs(name):
 
 @pytest.mark.parametrize(
     ("name", "probe"),
-    [("bubbles", "linear"), ("unet4d", "matrix"), ("../checkpoints-2/bubbles", "linear")],
+    [
+        ("bubbles", "linear"),
+        ("unet4d", "matrix"),
+        ("../checkpoints-2/bubbles", "linear"),
+        ("../checkpoints-3/bubbles", "linear"),
+    ],
 )
 def test_a_bubble_checkpoint_runs(name, probe):
     rec = ulm.highpass_filter(ulm.simulate_recording(probe=probe, size=16, frames=12).recording)
@@ -35,17 +40,29 @@ def test_a_bubble_checkpoint_runs(name, probe):
     assert 0 <= frames.min() <= frames.max() <= 1
 
 
-def test_format_1_keeps_its_weights_and_ignores_the_inputs_that_it_never_saw():
-    path = FOLDER / "bubbles.safetensors"
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_network_keeps_its_weights_and_ignores_the_inputs_that_it_never_saw(version):
+    path = FOLDER.with_name(f"checkpoints-{version}") / "bubbles.safetensors"
     stored, weight = load_file(path)["enter.weight"], load_model(path, 2).network.enter.weight
-    assert torch.equal(weight[:, : stored.shape[1]], stored)
-    assert weight.shape[1] > stored.shape[1]
-    assert not weight[:, stored.shape[1] :].any()
+    opinions, known, later = weight.tensor_split([6, 6 + stored.shape[1]], dim=1)
+    assert torch.equal(known, stored)
+    assert not opinions.any()
+    assert not later.any()
 
 
-def test_a_run_of_format_1_resumes(tmp_path):
-    shutil.copy(FOLDER / "bubbles-state.safetensors", tmp_path / "state.safetensors")
+@pytest.mark.parametrize("version", [1, 3])
+def test_a_run_resumes(tmp_path, version):
+    state = FOLDER.with_name(f"checkpoints-{version}") / "bubbles-state.safetensors"
+    shutil.copy(state, tmp_path / "state.safetensors")
     begun = []
     recipe = Recipe(epochs=2, steps_per_epoch=2, batch_size=1)
     train_bubbles(BubbleTraining(dimensions=2, width=4), recipe, tmp_path, on_epoch=begun.append)
     assert [epoch["epoch"] for epoch in begun] == [2]
+
+
+def test_an_old_run_saves_its_new_epochs_though_the_scenes_have_become_harder(tmp_path):
+    shutil.copy(FOLDER / "bubbles-state.safetensors", tmp_path / "state.safetensors")
+    recipe = Recipe(epochs=2, steps_per_epoch=2, batch_size=1)
+    curves = train_bubbles(BubbleTraining(dimensions=2, width=4), recipe, tmp_path)
+    assert curves["score"][1] < curves["score"][0]
+    assert load_model(tmp_path / "model.safetensors", 2).info["trained"]["epoch"] == 2

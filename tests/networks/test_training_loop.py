@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -36,6 +38,28 @@ def test_a_cancelled_run_resumes_to_the_weights_of_an_unbroken_one(tmp_path):
     )
     with pytest.raises(UlmError, match="another learning_rate"):
         fit(line_task(), Recipe(steps_per_epoch=25), tmp_path / "broken")
+
+
+def noisy_number(rng):
+    if (number := rng.normal()) > 2.5:
+        raise UlmError("Too large; draw another.")
+    return torch.tensor([number], dtype=torch.float32)
+
+
+def test_workers_change_nothing_and_their_refusals_stay_sentences(tmp_path):
+    def trained(name, recipe):
+        task = line_task()
+        network = task.network
+        task = replace(
+            task, draw=noisy_number, loss=lambda x, _: (network(x) - 2 * x).square().sum()
+        )
+        fit(task, recipe, tmp_path / name)
+        return network.weight.item()
+
+    short = replace(RECIPE, epochs=2, steps_per_epoch=5)
+    assert trained("here", short) == trained("away", replace(short, workers=2))
+    with pytest.raises(UlmError, match=r"^Too large; draw another\.$"):
+        trained("long", replace(RECIPE, steps_per_epoch=500, workers=1))
 
 
 def test_a_plateau_lowers_the_rate_and_then_stops_the_run(tmp_path):

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from napari_ulm.networks.bubbles.features import channel_count
+from napari_ulm.networks.bubbles.trailnet import TrailNet
 
 DILATIONS = (1, 2, 4, 1)  # in time, at the coarse level
 HALO_FRAMES = 3 + sum(DILATIONS)
@@ -46,9 +47,11 @@ class Block(nn.Module):
 
 
 def _last(layer: nn.Module, x: Tensor) -> Tensor:
-    """Apply a convolution to (t, *space, channel)."""
-    y: Tensor = layer(x.movedim(-1, 1))
-    return y.movedim(1, -1)
+    """Apply a convolution to (t, ..., *space, channel)."""
+    assert isinstance(layer.weight, Tensor)
+    leading = x.shape[: 1 - layer.weight.ndim]
+    y: Tensor = layer(x.flatten(0, len(leading) - 1).movedim(-1, 1))
+    return y.movedim(1, -1).view(*leading, *y.shape[2:], -1)
 
 
 def _windows(groups: Iterator[Tensor], reach: int) -> Iterator[tuple[Tensor, list[Tensor]]]:
@@ -80,7 +83,8 @@ def _frames(pieces: list[Tensor], start: int, stop: int) -> list[Tensor]:
 class CellNet(nn.Module):
     """Maps features (t, channel, *cells) to votes (t, 1 + ndim, *cells).
 
-    A vote is the logit of a bubble's share in the cell, and the offset to it in pixels.
+    A vote is the logit of a bubble's share in the cell, and the offset to it in pixels. In
+    training, an axis of scenes follows time. The features begin with the opinions of `trails`.
     """
 
     def __init__(self, ndim: int, width: int) -> None:
@@ -96,15 +100,18 @@ class CellNet(nn.Module):
         self.after = Block(ndim, width, 1)
         self.last = Block(ndim, width, 1)
         self.vote = nn.Linear(width, 1 + ndim)
+        self.trails = TrailNet(ndim, 3 * width // 2)
+        self.ndim = ndim
         with torch.no_grad():
             self.vote.bias[0] = -5.0  # bubbles are rare
 
     def forward(self, features: Tensor, keep: slice = slice(None)) -> Tensor:
         """Return the votes of the frames `keep`; the others are their context."""
         # A few frames at a time flow through all the layers, so that they stay in the cache.
-        ndim, kept = features.ndim - 2, range(len(features))[keep]
-        size = max(GROUP_CELLS // features[0, 0].numel(), 2)  # conv3d is slow on a batch of one
-        inputs, summit, trust = features.tensor_split([-2 * ndim, -ndim], dim=1)
+        ndim, kept, axis = self.ndim, range(len(features))[keep], -1 - self.ndim
+        # conv3d is slow on a batch of one.
+        size = max(GROUP_CELLS // features.shape[-ndim:].numel(), 2)
+        inputs, summit, trust = features.tensor_split([-2 * ndim, -ndim], dim=axis)
         parts = inputs.tensor_split(1 if self.training else max(len(inputs) // size, 1))
         skips: deque[Tensor] = deque()
 
@@ -112,7 +119,7 @@ class CellNet(nn.Module):
             skips.append(x)
             return _last(self.down, x)
 
-        groups = (part.movedim(1, -1).contiguous().float() for part in parts)
+        groups = (part.movedim(axis, -1).contiguous().float() for part in parts)
         stream: Iterator[Tensor] = (_last(self.enter, x) for x in groups)
         halo = HALO_FRAMES
         for block in (self.before, *self.coarse, self.after, self.last):
@@ -124,6 +131,6 @@ class CellNet(nn.Module):
             if block is self.before:
                 stream = map(descend, stream)
         needed = islice(stream, bisect_left(list(accumulate(map(len, parts))), kept.stop) + 1)
-        votes = torch.cat([self.vote(x).float() for x in needed])[keep].movedim(-1, 1)
-        offsets = votes[:, 1:].lerp(summit[keep].float(), trust[keep].float())
-        return torch.cat([votes[:, :1], offsets], dim=1)
+        votes = torch.cat([self.vote(x).float() for x in needed])[keep].movedim(-1, axis)
+        logit, offsets = votes.tensor_split([1], dim=axis)
+        return torch.cat([logit, offsets.lerp(summit[keep].float(), trust[keep].float())], axis)

@@ -27,6 +27,7 @@ from napari_ulm.networks.bubbles.paths import LEG, Fan, path_sums
 from napari_ulm.networks.bubbles.profile import Profile, measure_profile, scaled
 from napari_ulm.networks.bubbles.stages import Parts, Room, Stage
 from napari_ulm.networks.bubbles.summits import summits
+from napari_ulm.networks.bubbles.trailnet import CONSTANTS, draw_verdicts, opinion_channels
 from napari_ulm.networks.bubbles.trails import (
     DRAWN,
     REACH,
@@ -35,6 +36,7 @@ from napari_ulm.networks.bubbles.trails import (
     seed_cells,
     trail_channels,
 )
+from napari_ulm.networks.bubbles.tubes import describe_tubes, read_tubes
 
 CEILING = 12.0  # most power that one frame adds to a path, in noise levels
 ALIGN = 4  # the network halves each side twice
@@ -51,33 +53,47 @@ FANS = {
 }
 
 
+Judge = Callable[[Tensor, Tensor], Tensor]
+"""A `TrailNet` on the CPU."""
+
+
 def channel_count(ndim: int) -> int:
-    """Two fields a pixel, two a cell, the Doppler step, four constants, three a fan, the trails."""
-    return int(2 * 2**ndim + 2 + 2 + 4 + 3 * sum(map(len, FANS[ndim]))) + trail_channels(ndim)
+    """The opinions, two fields a pixel, two a cell, the Doppler step, the constants, three a fan,
+    and the trails."""
+    fixed = 2 * 2**ndim + 2 + 2 + CONSTANTS + 3 * sum(map(len, FANS[ndim]))
+    return opinion_channels(ndim) + int(fixed) + trail_channels(ndim)
 
 
 def front_end(
-    read: Callable[[int, int], Array], shape: tuple[int, ...], profile: Profile, kept: int = 0
-) -> Callable[[int, int], Array]:
-    """Return the `read` of the features of unbroken frames of `shape`; it keeps the last `kept`.
+    read: Callable[[int, int], Array],
+    shape: tuple[int, ...],
+    profile: Profile,
+    judge: Judge | None,
+    kept: int = 0,
+) -> Stage:
+    """Return the stage with the "features" of unbroken frames of `shape`; it keeps the last `kept`.
 
     They are float16 (t, channel, *cells). A cell is 2 pixels a side, and the frames are first
     padded to a multiple of `ALIGN`. The network's `channel_count` inputs come first, and then the
-    `summits`. The next read may write over them.
+    `summits`. With no `judge` the opinions are left out, and its "tubes" and "places" are given.
     """
     length, few = shape[0], min(group_size(shape[1:]), MOST_FRAMES)
     many = max(min(8 * few, SEARCHED[1]), SEARCHED[0])
     source = Stage(lambda start, stop: {"frames": read(start, stop)}, length, many, 0)
     smooth = Stage(partial(_smooth, source, profile), length, few, 2 * LEVEL_FRAMES)
     local = Stage(partial(_local, smooth, profile), length, few, many + DRAWN + 2 * REACH)
-    paths = Stage(partial(_search, local, Room()), length, many, 2 * DRAWN)
-    return partial(Stage(partial(_join, local, paths, profile), length, few, kept).read, "features")
+    paths = Stage(partial(_search, local, profile, judge, Room()), length, many, 2 * DRAWN)
+    return Stage(partial(_join, local, paths, profile, judge), length, few, kept)
 
 
-def scene_features(frames: Array) -> Tensor:
-    """Return the features of a short recording."""
-    read = front_end(lambda start, stop: frames[start:stop], frames.shape, measure_profile(frames))
-    return from_numpy(read(0, len(frames)))
+def scene_features(frames: Array) -> list[Tensor]:
+    """Return the features, tubes and places of a short recording, for training."""
+    stage = front_end(
+        lambda a, b: frames[a:b], frames.shape, measure_profile(frames), None, len(frames)
+    )
+    return [
+        from_numpy(stage.read(name, 0, len(frames))) for name in ("features", "tubes", "places")
+    ]
 
 
 def _smooth(source: Stage, profile: Profile, start: int, stop: int) -> Parts:
@@ -124,9 +140,12 @@ def _local(smooth: Stage, profile: Profile, start: int, stop: int) -> Parts:
     return {name: part.numpy() for name, part in parts.items()} | filled
 
 
-def _search(local: Stage, room: Room, start: int, stop: int) -> Parts:
+def _search(
+    local: Stage, profile: Profile, judge: Judge | None, room: Room, start: int, stop: int
+) -> Parts:
     """Return the sums along straight paths, and the trails that start from the best of them."""
     matched, own = local.around("matched", start, stop, REACH)
+    spread, _ = local.around("spread", start, stop, REACH)
     fans, wide_fans = FANS[matched.ndim - 1]
     wide, wide_own = local.around("wide", start, stop, max(fan.reach for fan in wide_fans))
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
@@ -134,16 +153,37 @@ def _search(local: Stage, room: Room, start: int, stop: int) -> Parts:
         wide_sums, _ = path_sums(wide, wide_fans, wide_own, pool.map, partial(room, "wide"))
         phased = sums[:, [2 * n + 1 for n, fan in enumerate(fans) if fan.legs == 1]]
 
-        def trails(row: int) -> Array:
+        def trails(row: int) -> tuple[Array, Array, Array]:
             cells = seed_cells(phased[row].max(0))
             velocity = velocities(row, phased[row][:, *cells].argmax(0), cells)
-            return follow(matched, own.start + row, np.column_stack(cells), velocity)
+            found, places = follow(matched, own.start + row, np.column_stack(cells), velocity)
+            return found, places, read_tubes(matched, spread, own.start + row, places)
 
-        found = np.stack(list(pool.map(trails, range(stop - start))))
-    return {"sums": np.concatenate([sums, wide_sums], axis=1), "trails": found}
+        rows = pool.map(trails, range(stop - start))
+        found, places, readings = map(np.stack, zip(*rows, strict=True))
+    tubes = describe_tubes(from_numpy(readings), from_numpy(places))
+    constants = torch.tensor(_constants(profile, matched)).expand(*tubes.shape[:-1], -1)
+    tubes, drawn = torch.cat([tubes, constants], -1).half(), found[..., 3 - places.shape[-1] : 3]
+    parts = {"sums": np.concatenate([sums, wide_sums], axis=1), "trails": found}
+    if judge is None:
+        return parts | {"tubes": tubes.numpy(), "places": drawn}
+    with torch.no_grad():
+        return parts | {"verdicts": judge(tubes, from_numpy(drawn)).numpy()}
 
 
-def _join(local: Stage, paths: Stage, profile: Profile, start: int, stop: int) -> Parts:
+def _constants(profile: Profile, field: Array) -> list[float]:
+    spot = profile.spot
+    return [
+        float(profile.background.envelope),
+        float(field.dtype.kind == "c"),
+        spot.share,
+        spot.log_sigma,
+    ]
+
+
+def _join(
+    local: Stage, paths: Stage, profile: Profile, judge: Judge | None, start: int, stop: int
+) -> Parts:
     trails = paths.around("trails", start, stop, DRAWN)
     roots = from_numpy(paths.read("sums", start, stop)).sqrt()
     spreads, own = local.around("spread", start, stop, LEG)
@@ -153,22 +193,26 @@ def _join(local: Stage, paths: Stage, profile: Profile, start: int, stop: int) -
     cells = from_numpy(local.read("cells", max(start - 1, 0), stop))
     step = torch.zeros_like(spread, dtype=torch.complex64)
     step[int(start == 0) :] = cells[1:] * cells[:-1].conj() / 4
-    spot = profile.spot
-    constants = profile.background.envelope, cells.is_complex(), spot.share, spot.log_sigma
     channels = [
         from_numpy(local.read("pixels", start, stop)),
         torch.stack([spread, from_numpy(np.stack(recent)) - spread], dim=1),
         (roots - 1.5) * 2,
         torch.view_as_real(step).movedim(-1, 1),
-        *(torch.full_like(roots[:, :1], float(value)) for value in constants),
+        *(torch.full_like(roots[:, :1], value) for value in _constants(profile, cells.numpy())),
         _standing_out(roots[:, 1::2]),
         from_numpy(draw_trails(*trails, spread.shape[1:])),
         from_numpy(local.read("summits", start, stop)),
     ]
+    parts = {}
+    if judge is None:
+        parts = {name: paths.read(name, start, stop).copy() for name in ("tubes", "places")}
+    else:
+        verdicts, seeded = paths.around("verdicts", start, stop, DRAWN)
+        channels.insert(0, draw_verdicts(from_numpy(verdicts), seeded, spread.shape[1:]))
     joined = torch.cat([channel.half() for channel in channels], dim=1).numpy()
     if profile.background.mirror:  # a bubble's mirror image is no bubble
         joined *= local.read("filled", start, stop)[:, None]
-    return {"features": joined}
+    return parts | {"features": joined}
 
 
 def _standing_out(sums: Tensor) -> Tensor:

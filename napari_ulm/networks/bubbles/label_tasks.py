@@ -9,20 +9,19 @@ import torch
 from napari_ulm.data.errors import UlmError
 from napari_ulm.data.grid import Array
 from napari_ulm.data.progress import Progress, tracked
+from napari_ulm.networks.bubbles.examples import Example, labelled
 from napari_ulm.networks.bubbles.models import Loaded
-from napari_ulm.networks.bubbles.patch_task import Patch, PatchTask
+from napari_ulm.networks.bubbles.patch_task import Patch, patch_task
 from napari_ulm.networks.bubbles.patches import PATCH
 from napari_ulm.networks.bubbles.reviewed import Reviewed
-from napari_ulm.networks.bubbles.scene_task import SHAPES, Example, SceneTask
+from napari_ulm.networks.bubbles.scene_task import SHAPES, scene_task
 from napari_ulm.networks.bubbles.streams import (
     complex_and_coherence,
     context,
     feature_reader,
-    recording_profile,
     recording_standard,
 )
 from napari_ulm.networks.bubbles.votes import draw_spots
-from napari_ulm.networks.muon import Muon
 from napari_ulm.networks.training import Task
 
 CONTEXT = 7  # frames that the network sees on each side of the reviewed ones
@@ -37,7 +36,7 @@ def label_task(model: Loaded, reviewed: Reviewed, info: dict[str, Any], progress
     most = max(MOST_VOXELS // (32 * rec.grid.size), 1)
     paper = model.info["model"] == "unet4d"
     standard = recording_standard(rec) if paper else None
-    features = None if paper else feature_reader(rec, recording_profile(rec))
+    features = None if paper else feature_reader(rec, model)
     pieces: list[Piece] = []
     for span in tracked(spans[:: -(-len(spans) // most)], progress):
         start, stop, _ = context(rec, *span, CONTEXT)
@@ -57,11 +56,9 @@ def label_task(model: Loaded, reviewed: Reviewed, info: dict[str, Any], progress
     # The held-out labels are for the test alone, so each epoch is scored on training crops.
     if paper:
         patch = partial(_patch, pieces)
-        patches = PatchTask(model.network, patch, patch, batch_size=4)
-        return Task("bubbles", model.network, info, patches.loss, patches.score)
+        return patch_task(model.network, info, patch, patch, batch_size=4)
     example = partial(_example, pieces)
-    scenes = SceneTask(model.network, example, example, batch_size=1)
-    return Task("bubbles", model.network, info, scenes.loss, scenes.score, Muon)
+    return scene_task(model.network, info, example, example, batch_size=1)
 
 
 def _box(rng: np.random.Generator, known: Array, sides: Array, align: int) -> tuple[slice, ...]:
@@ -77,7 +74,7 @@ def _example(pieces: list[Piece], rng: np.random.Generator) -> Example:
     sides = np.array(SHAPES[position.shape[1]][0][1:]) // 2
     _, *box = _box(rng, known, np.array([len(known), *sides]), align=2)
     position = position - [2 * side.start for side in box]
-    return Example.of(inputs[:, :, *box], frame, position, torch.from_numpy(known[:, *box]))
+    return labelled(inputs[:, :, *box], frame, position, torch.from_numpy(known[:, *box]))
 
 
 def _patch(pieces: list[Piece], rng: np.random.Generator) -> Patch:

@@ -7,6 +7,7 @@ import numpy as np
 from napari_ulm.data.errors import UlmError
 from napari_ulm.data.progress import Progress, part, quiet, tracked
 from napari_ulm.data.recording import Recording
+from napari_ulm.networks.feed import ahead
 from napari_ulm.processing.clutter import highpass_filter
 from napari_ulm.processing.mixture import WINDOW, Mixture
 from napari_ulm.processing.tank_labels import Labels, label_bubbles
@@ -40,23 +41,24 @@ def random_mixing(rng: np.random.Generator) -> float:
     return float(np.exp(rng.uniform(np.log(1.5), np.log(6 if rng.random() < 0.7 else 40))))
 
 
-def simulated_pairs(count: int, progress: Progress = quiet) -> list[Pair]:
+def simulated_pairs(count: int, workers: int = 0, progress: Progress = quiet) -> list[Pair]:
     """Simulate a water tank and a head for each of `count` varied recordings."""
-    pairs = []
-    for seed in tracked(range(FIRST_SEED, FIRST_SEED + count), progress):
-        rng = np.random.default_rng(seed)
-        scene = BubbleScene(
-            frames=PIECE,
-            bubbles=int(rng.integers(6, 17)),
-            tissue_motion=rng.uniform(0.3, 1.8),
-            noise=rng.uniform(-5, 6),
-            aberration=rng.uniform(0, 0.12),
-        )
-        made = make_phantom(seed, scene)
-        pairs.append(
-            Pair.of(Mixture.of_channels(made.bubbles, made.clutter, made.probe, made.grid))
-        )
-    return pairs
+    seeds = range(FIRST_SEED, FIRST_SEED + count)
+    pairs = ahead(_simulated_pair, seeds, workers)
+    return [next(pairs) for _ in tracked(seeds, progress)]
+
+
+def _simulated_pair(seed: int) -> Pair:
+    rng = np.random.default_rng(seed)
+    scene = BubbleScene(
+        frames=PIECE,
+        bubbles=int(rng.integers(6, 17)),
+        tissue_motion=rng.uniform(0.3, 1.8),
+        noise=rng.uniform(-5, 6),
+        aberration=rng.uniform(0, 0.12),
+    )
+    made = make_phantom(seed, scene)
+    return Pair.of(Mixture.of_channels(made.bubbles, made.clutter, made.probe, made.grid))
 
 
 def recorded_pairs(tank: Recording, clutter: Recording, progress: Progress = quiet) -> list[Pair]:

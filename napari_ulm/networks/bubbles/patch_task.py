@@ -1,7 +1,8 @@
 """Training the 4D U-Net on patches, as its paper does."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,11 +13,13 @@ from napari_ulm.data.errors import UlmError
 from napari_ulm.data.grid import Array
 from napari_ulm.networks.bubbles.pairs import Pair, random_mixing
 from napari_ulm.networks.bubbles.patches import PATCH, Standard
+from napari_ulm.networks.training import Task
 
 VALIDATION_BATCHES = 16
 
 Patch = tuple[Array, Array]
 """Channels (t, 4, z, y, x) and target (t, z, y, x), which is NaN where it is not known."""
+Draw = Callable[[np.random.Generator], Patch]
 
 
 def mixed_patch(rng: np.random.Generator, pairs: Sequence[Pair]) -> Patch:
@@ -42,34 +45,34 @@ def augmented(rng: np.random.Generator, patch: Patch) -> Patch:
     return channels, target
 
 
-class PatchTask:
-    """The `loss` and `score` of a `training.Task`. The score is minus the validation loss."""
+def patch_task(
+    network: torch.nn.Module,
+    info: dict[str, Any],
+    training: Draw,
+    validation: Draw,
+    batch_size: int,
+) -> Task:
+    """The score is minus the validation loss."""
 
-    def __init__(
-        self,
-        network: torch.nn.Module,
-        training: Callable[[np.random.Generator], Patch],
-        validation: Callable[[np.random.Generator], Patch],
-        batch_size: int,
-    ) -> None:
-        self._network, self._batch_size = network, batch_size
-        self._training, self._validation = training, validation
-
-    def loss(self, rng: np.random.Generator, device: torch.device) -> Tensor:
-        patches = [augmented(rng, self._training(rng)) for _ in range(self._batch_size)]
-        return self._error(patches, device)
-
-    def score(self, device: torch.device) -> float:
-        return -float(np.mean([self._error(batch, device).item() for batch in self._held_out]))
-
-    @cached_property
-    def _held_out(self) -> list[list[Patch]]:
+    @cache
+    def held_out() -> list[list[Tensor]]:
         rng = np.random.default_rng(0)
-        return [[self._validation(rng) for _ in range(4)] for _ in range(VALIDATION_BATCHES)]
+        return [_stacked([validation(rng) for _ in range(4)]) for _ in range(VALIDATION_BATCHES)]
 
-    def _error(self, patches: list[Patch], device: torch.device) -> Tensor:
-        channels, target = (
-            torch.from_numpy(np.stack(x)).to(device) for x in zip(*patches, strict=True)
-        )
+    def loss(batch: list[Tensor], device: torch.device) -> Tensor:
+        channels, target = (x.to(device) for x in batch)
         known = target.isfinite()
-        return F.mse_loss(self._network(channels)[known], target[known])
+        return F.mse_loss(network(channels)[known], target[known])
+
+    def score(device: torch.device) -> float:
+        return -float(np.mean([loss(batch, device).item() for batch in held_out()]))
+
+    return Task("bubbles", network, info, loss, score, draw=partial(_batch, training, batch_size))
+
+
+def _batch(draw: Draw, size: int, rng: np.random.Generator) -> list[Tensor]:
+    return _stacked([augmented(rng, draw(rng)) for _ in range(size)])
+
+
+def _stacked(patches: list[Patch]) -> list[Tensor]:
+    return [torch.from_numpy(np.stack(x)) for x in zip(*patches, strict=True)]

@@ -1,69 +1,55 @@
 """Training the default model on random scenes, or on crops of a user's recordings."""
 
 import math
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.random import Generator
 from torch import Tensor
 
-from napari_ulm.data.grid import Array
 from napari_ulm.data.table import positions
-from napari_ulm.networks.bubbles.features import scene_features
+from napari_ulm.networks.bubbles.cellnet import CellNet
+from napari_ulm.networks.bubbles.examples import Example, batch_loss, scene_example
 from napari_ulm.networks.bubbles.pairs import Pair, random_mixing
-from napari_ulm.networks.bubbles.votes import vote_loss, vote_targets
+from napari_ulm.networks.bubbles.trailnet import verdict_loss
+from napari_ulm.networks.muon import Muon
+from napari_ulm.networks.training import Task
 from napari_ulm.simulation.scenes import random_scene
 
 # (t, *space). Each axis is sometimes long, so that the network does not lean on the border.
 SHAPES: dict[int, list[tuple[int, ...]]] = {
-    2: [(32, 48, 48), (36, 64, 64), (48, 48, 56), (24, 64, 80)],
-    3: [(24, 24, 24, 24), (36, 24, 24, 28), (28, 16, 28, 40), (28, 28, 32, 32)],
+    2: [(32, 48, 48), (48, 64, 64), (48, 48, 96), (40, 96, 56), (28, 96, 112), (16, 72, 80)],
+    3: [
+        (24, 24, 24, 24),
+        (36, 32, 32, 32),
+        (32, 40, 24, 32),
+        (32, 24, 40, 28),
+        (28, 32, 16, 48),
+        (16, 36, 36, 36),
+    ],
 }
-SHORT_SHARE = 0.06  # of scenes that have only a few frames
-REUSE = 3  # times that a scene is seen: its features cost more than a pass through the network
-POOL = 150
+SHORT, SHORT_SHARE = (1, 4, 9), 0.05  # frames of the scenes that have only a few, and their share
 VALIDATION_SCENES = 40
+# The trail network learns far faster from single frames of many scenes than from a few whole ones.
+TRAIL_SCENES, TRAIL_FRAMES = 400, 24  # kept of each shape, and drawn for each scene of a batch
+TRAIL_WEIGHT = 10.0  # which makes the two losses about equal
+
+Draw = Callable[[Generator], Example]
 
 
-@dataclass(frozen=True)
-class Example:
-    """Features and target votes, each (t, channel, *cells), and each cell's weight in the loss."""
-
-    features: Tensor
-    target: Tensor
-    weight: Tensor
-
-    @classmethod
-    def of(
-        cls, inputs: Tensor, frame: Array, position: Array, known: Tensor | None = None
-    ) -> "Example":
-        """Take the bubbles' frames and positions in pixels; `known` masks the labelled cells."""
-        target = vote_targets(frame, position, (len(inputs), *inputs.shape[2:]))
-        # Without this, the few crowded scenes would outweigh all the others.
-        weight = 0.1 / (target[:, 0].sum() + 60).sqrt()
-        return cls(inputs, target, weight if known is None else weight * known)
-
-    def loss(self, network: torch.nn.Module, device: torch.device) -> Tensor:
-        votes = network(self.features.to(device))
-        return vote_loss(votes, self.target.to(device), self.weight.to(device))
-
-
-Draw = Callable[[np.random.Generator], Example]
-
-
-def random_example(rng: np.random.Generator, ndim: int) -> Example:
-    frames, *sides = SHAPES[ndim][rng.integers(len(SHAPES[ndim]))]
+def random_example(rng: Generator, ndim: int) -> Example:
+    shape = SHAPES[ndim][rng.integers(len(SHAPES[ndim]))]
     if rng.random() < SHORT_SHARE:
-        frames = int(rng.integers(1, 12))
-    scene = random_scene(rng, (frames, *rng.permutation(sides).tolist()))
-    inputs = scene_features(scene.frames)
-    return Example.of(inputs, scene.frame, scene.position)
+        shape = (int(rng.choice(SHORT)), *SHAPES[ndim][-1][1:])
+    scene = random_scene(rng, shape)
+    return scene_example(scene.frames, scene.frame, scene.position)
 
 
-def mixed_example(rng: np.random.Generator, pairs: Sequence[Pair]) -> Example:
+def mixed_example(rng: Generator, pairs: Sequence[Pair]) -> Example:
     """Crop a random pair, mixed with a random λ."""
     pair = pairs[int(rng.integers(len(pairs)))]
     space = np.array(pair.labels.target.shape[1:])
@@ -73,30 +59,61 @@ def mixed_example(rng: np.random.Generator, pairs: Sequence[Pair]) -> Example:
         random_mixing(rng), (slice(None), *map(slice, corner, corner + sides))
     )
     tracks = pair.labels.tracks
-    inputs = scene_features(frames)
-    return Example.of(inputs, tracks["frame"].to_numpy(), positions(tracks) - corner)
+    return scene_example(frames, tracks["frame"].to_numpy(), positions(tracks) - corner)
 
 
-class SceneTask:
-    """The `loss` and `score` of a `training.Task`. The score is minus the validation loss."""
+def scene_task(
+    network: torch.nn.Module,
+    info: dict[str, Any],
+    training: Draw,
+    validation: Draw,
+    batch_size: int,
+    reuse: int = 1,
+    pool: int = 1,
+) -> Task:
+    """A scene is seen about `reuse` times while it is among the last `pool`."""
+    assert isinstance(network, CellNet)
+    scenes = _Scenes(network, validation, batch_size, deque(maxlen=pool))
+    draw = partial(_fresh, training, math.ceil(batch_size / reuse))
+    return Task("bubbles", network, info, scenes.loss, scenes.score, Muon, draw)
 
-    def __init__(
-        self, network: torch.nn.Module, training: Draw, validation: Draw, batch_size: int
-    ) -> None:
-        self._network, self._batch_size = network, batch_size
-        self._training, self._validation = training, validation
-        self._pool: deque[Example] = deque(maxlen=POOL)
 
-    def loss(self, rng: np.random.Generator, device: torch.device) -> Tensor:
-        with torch.autocast("cpu", enabled=False):
-            batch = [self._training(rng) for _ in range(math.ceil(self._batch_size / REUSE))]
-        self._pool += batch
-        again = rng.integers(len(self._pool), size=self._batch_size - len(batch))
-        batch += [self._pool[i] for i in again]
-        return torch.stack([example.loss(self._network, device) for example in batch]).mean()
+def _fresh(draw: Draw, count: int, rng: Generator) -> tuple[list[Example], Generator]:
+    return [draw(rng) for _ in range(count)], rng
+
+
+class _Scenes:
+    def __init__(self, network: CellNet, validation: Draw, size: int, pool: deque[Example]) -> None:
+        self._network, self._validation, self._size, self._pool = network, validation, size, pool
+        self._trails: dict[int, deque[tuple[Tensor, ...]]] = defaultdict(
+            partial(deque, maxlen=TRAIL_SCENES)
+        )
+
+    def loss(self, drawn: tuple[list[Example], Generator], device: torch.device) -> Tensor:
+        """Each fresh example passes through the network with earlier ones of its shape."""
+        (fresh, rng), losses = drawn, []
+        for n, example in enumerate(x.to(device) for x in fresh):
+            self._pool.append(example)
+            alike = [x for x in self._pool if x.features.shape == example.features.shape]
+            again = rng.integers(len(alike), size=len(range(n, self._size, len(fresh))) - 1)
+            losses.append(batch_loss(self._network, [example, *(alike[i] for i in again)]))
+            if example.trails:
+                losses[-1] = losses[-1] + self._trail_loss(rng, example, 1 + len(again))
+        return torch.stack(losses).mean()
+
+    def _trail_loss(self, rng: Generator, example: Example, scenes: int) -> Tensor:
+        kept = self._trails[example.trails[0].shape[1]]
+        kept.append(example.trails)
+        chosen = (kept[i] for i in rng.integers(len(kept), size=TRAIL_FRAMES * scenes))
+        frames = [[x[t] for x in one] for one in chosen for t in [rng.integers(len(one[0]))]]
+        with torch.autocast("cpu", enabled=False):  # in which half precision cannot be stacked
+            batch = [torch.stack(part) for part in zip(*frames, strict=True)]
+        return TRAIL_WEIGHT * verdict_loss(self._network.trails, *batch)
 
     def score(self, device: torch.device) -> float:
-        return -float(np.mean([e.loss(self._network, device).item() for e in self._held_out]))
+        """Return minus the validation loss of the votes."""
+        losses = [batch_loss(self._network, [x.to(device)]) for x in self._held_out]
+        return -torch.stack(losses).mean().item()
 
     @cached_property
     def _held_out(self) -> list[Example]:

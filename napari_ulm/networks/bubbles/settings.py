@@ -28,3 +28,10 @@ class BubbleTraining(CheckedFields):
     recordings: Annotated[
         int, Setting("Recordings to simulate for unet4d", ge=2, advanced=True)
     ] = 40
+    reuse: Annotated[
+        int,
+        Setting("Times that default sees each scene", ge=1, advanced=True),
+    ] = 3
+    pool: Annotated[
+        int, Setting("Scenes kept to be seen again, at up to 20 MB each", ge=1, advanced=True)
+    ] = 150

@@ -9,6 +9,7 @@ import numpy as np
 from napari_ulm.data.grid import Array
 
 USUAL_SIGMA = 1.8
+USUAL_IN_ENVELOPE = 1.45  # a faint bubble adds its power to the noise's, and that is narrower
 NARROWEST = 1.27  # 3 pixels at half height
 # A narrower fit describes noise that is nearly white along that axis. It can peak anywhere, so the
 # mean frequency is taken as the carrier.
@@ -53,13 +54,13 @@ def fit_spot(spectrum: Array, frames: int, *, carrier: bool) -> Spot:
     It takes one axis at a time. Where bubbles are too faint to show, the spot comes out usual.
     """
     total = float(spectrum.ravel()[1:].sum()) / spectrum.size
-    ndim = spectrum.ndim
+    ndim, usual = spectrum.ndim, USUAL_SIGMA if carrier else USUAL_IN_ENVELOPE
     if total <= 0:
-        return Spot((USUAL_SIGMA,) * ndim, (0.0,) * ndim, 0.0)
+        return Spot((usual,) * ndim, (0.0,) * ndim, 0.0)
     excess = spectrum / total - 1
     excess.flat[0] = 0  # an offset is no bubble
-    sigma, shift, height = [USUAL_SIGMA] * ndim, [0.0] * ndim, 0.0
-    bells = [_bell(n, np.array(USUAL_SIGMA), np.array(0.0)) for n in spectrum.shape]
+    sigma, shift, height = [usual] * ndim, [0.0] * ndim, 0.0
+    bells = [_bell(n, np.array(usual), np.array(0.0)) for n in spectrum.shape]
     # Depth comes first: it is the axis that nearly always has the carrier.
     for axis in [*range(ndim)] * 2:
         line, others = np.moveaxis(excess, axis, 0), bells[:axis] + bells[axis + 1 :]
@@ -74,7 +75,7 @@ def fit_spot(spectrum: Array, frames: int, *, carrier: bool) -> Spot:
         # Log odds: the evidence, less priors for a usual size, a round shape and no side carrier.
         odds = np.maximum(match, 0) ** 2 / variance * frames / (2 if carrier else 4)
         sizes = np.log(SIGMAS[:, None])
-        odds -= (sizes - math.log(USUAL_SIGMA)) ** 2 / (2 * 0.6**2)
+        odds -= (sizes - math.log(usual)) ** 2 / (2 * 0.6**2)
         odds -= (sizes - np.log(np.delete(sigma, axis)).mean()) ** 2 / (2 * 0.35**2)
         odds -= (np.abs(shifts) > 1e-6) * (8 if axis else 2)
         best = np.unravel_index(odds.argmax(), match.shape)

@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Callable
+from copy import deepcopy
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
@@ -13,11 +14,12 @@ from napari_ulm.data.errors import UlmError
 from napari_ulm.data.frames import Blocks
 from napari_ulm.data.grid import Array
 from napari_ulm.data.recording import Recording
-from napari_ulm.networks.bubbles.cellnet import HALO_CELLS, HALO_FRAMES
+from napari_ulm.networks.bubbles.cellnet import HALO_CELLS, HALO_FRAMES, CellNet
 from napari_ulm.networks.bubbles.features import front_end
 from napari_ulm.networks.bubbles.models import Loaded
 from napari_ulm.networks.bubbles.patches import CUT, PATCH, Standard, blend_patches, patch_starts
 from napari_ulm.networks.bubbles.profile import Profile, measure_profile
+from napari_ulm.networks.bubbles.stages import Stage
 from napari_ulm.networks.bubbles.votes import CROWD_FRAMES, draw_votes
 from napari_ulm.networks.memory import Runner
 
@@ -39,17 +41,23 @@ def recording_profile(rec: Recording) -> Profile:
     return measure_profile(np.concatenate([rec.read(*span) for span in sample_spans(rec)]))
 
 
-def feature_reader(rec: Recording, profile: Profile, kept: int = 0) -> Callable[[int, int], Array]:
-    """Return the `read` of the default model's features, for spans that cross no break."""
+def feature_reader(rec: Recording, model: Loaded, kept: int = 0) -> Callable[[int, int], Array]:
+    """Return the `read` of a default model's features, for spans that cross no break.
+
+    The next read may write over them.
+    """
+    assert isinstance(model.network, CellNet)
+    # A copy, since the network may move to a GPU or be trained.
+    profile, judge = recording_profile(rec), deepcopy(model.network.trails).cpu()
 
     @lru_cache(1)
-    def run(begin: int, end: int) -> Callable[[int, int], Array]:
+    def run(begin: int, end: int) -> Stage:
         shape = end - begin, *rec.grid.shape
-        return front_end(lambda a, b: rec.read(begin + a, begin + b), shape, profile, kept)
+        return front_end(lambda a, b: rec.read(begin + a, begin + b), shape, profile, judge, kept)
 
     def read(start: int, stop: int) -> Array:
         begin, end = rec.run_at(start)
-        return run(begin, end)(start - begin, stop - begin)
+        return run(begin, end).read("features", start - begin, stop - begin)
 
     return read
 
@@ -102,7 +110,7 @@ class Enhancer:
 
     @cached_property
     def _features(self) -> Callable[[int, int], Array]:
-        return feature_reader(self._rec, recording_profile(self._rec), 2 * HALO_FRAMES)
+        return feature_reader(self._rec, self._model, 2 * HALO_FRAMES)
 
     @cached_property
     def _standard(self) -> Standard:

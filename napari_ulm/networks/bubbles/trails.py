@@ -15,7 +15,8 @@ from napari_ulm.processing.compiled import inner, kernel
 
 REACH = 3 * LEG // 2  # frames that a trail spans on each side of its seed
 DRAWN = LEG  # and those in which it is drawn; its ends are too unsure
-SEEDS = {2: 0.008, 3: 0.003}  # for each cell of a frame
+DRAWN_FRAMES = slice(REACH - DRAWN, REACH + DRAWN + 1)
+SEEDS = {2: 0.012, 3: 0.004}  # for each cell of a frame
 TURN, TURN_STEP = 4.5, 2.4  # pixels by which an outer leg may end off the straight line
 STIFFNESS = 0.6  # the cost of a squared pixel of that, in noise powers
 NUDGES = (1.0, 0.6)  # pixels by which the knots are then moved, while that helps
@@ -42,11 +43,12 @@ def seed_cells(sums: Array) -> tuple[Array, ...]:
     return np.unravel_index(np.sort(np.argpartition(peaks, -count)[-count:]), sums.shape)
 
 
-def follow(field: Array, frame: int, cells: Array, velocity: Array) -> Array:
+def follow(field: Array, frame: int, cells: Array, velocity: Array) -> tuple[Array, Array]:
     """Return the trails through `cells` (seed, axis) of one frame of `field` (t, *space).
 
-    The result is (seed, drawn frame, 3 + VALUES): a position (z, y, x) in pixels, and the evidence
-    of the whole trail's power, of its phase, of the frames before and of those after; the speed.
+    They are (seed, drawn frame, 3 + VALUES): a position (z, y, x) in pixels, and the evidence of
+    the whole trail's power, of its phase, of the frames before and of those after; the speed.
+    With them come their positions in all their frames, (seed, frame, axis).
     """
     ndim = field.ndim - 1
     knots = np.zeros((len(cells), 4, 3), np.float32)
@@ -55,14 +57,15 @@ def follow(field: Array, frame: int, cells: Array, velocity: Array) -> Array:
     volumes = field.reshape(len(field), *[1] * (3 - ndim), *field.shape[1:])
     _follow(volumes, frame - REACH, _turns(ndim), 3 - ndim, knots, powers, lags)
 
-    places, sides = _weights()
+    between, sides = _weights()
     excess, trails = powers - 1, np.empty((len(cells), 2 * DRAWN + 1, 3 + VALUES), np.float32)
-    trails[..., :3] = places @ knots
+    places = between @ knots
+    trails[..., :3] = places[:, DRAWN_FRAMES]
     trails[..., 3] = _evidence(excess.sum(1, keepdims=True) / math.sqrt(excess.shape[1]) - 3)
     trails[..., 4] = _evidence(lags[:, None] / math.sqrt(excess.shape[1]) - 4)
     trails[..., 5:7] = _evidence(np.einsum("nf,dsf->nds", excess, sides))
     trails[..., 7] = np.linalg.norm(knots[:, 2:3] - knots[:, 1:2], axis=-1) / LEG / 2
-    return trails
+    return trails, places[..., -ndim:]
 
 
 def draw_trails(trails: Array, own: slice, cells: tuple[int, ...]) -> Array:
@@ -89,9 +92,9 @@ def _turns(ndim: int) -> Array:
 
 @cache
 def _weights() -> tuple[Array, Array]:
-    """Return for each drawn frame the knots' weights, and those of the frames on its two sides."""
+    """Return each frame's weights of the knots, and each drawn one's of the frames on its sides."""
     drawn, frames = np.arange(-DRAWN, DRAWN + 1), np.arange(-REACH, REACH + 1)
-    places = np.column_stack([np.interp(drawn, frames[::LEG], knot) for knot in np.eye(4)])
+    places = np.column_stack([np.interp(frames, frames[::LEG], knot) for knot in np.eye(4)])
     ahead = (frames - drawn[:, None, None]) * [[-1], [1]]
     sides = (ahead >= 0) * 0.8 ** np.abs(ahead)
     return places.astype("f"), (sides / np.linalg.norm(sides, axis=-1, keepdims=True)).astype("f")

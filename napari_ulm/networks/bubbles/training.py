@@ -13,12 +13,11 @@ from napari_ulm.data.errors import UlmError
 from napari_ulm.data.progress import Progress, part, quiet
 from napari_ulm.networks.bubbles.models import WIDTHS, build_network, load_model
 from napari_ulm.networks.bubbles.pairs import Pair, simulated_pairs
-from napari_ulm.networks.bubbles.patch_task import PatchTask, mixed_patch
-from napari_ulm.networks.bubbles.scene_task import SceneTask, mixed_example, random_example
+from napari_ulm.networks.bubbles.patch_task import mixed_patch, patch_task
+from napari_ulm.networks.bubbles.scene_task import mixed_example, random_example, scene_task
 from napari_ulm.networks.bubbles.settings import BubbleTraining
-from napari_ulm.networks.muon import Muon
 from napari_ulm.networks.recipe import Recipe
-from napari_ulm.networks.training import Epoch, Task, fit
+from napari_ulm.networks.training import Epoch, fit
 
 T = TypeVar("T")
 
@@ -53,14 +52,14 @@ def train_bubbles(
         network = build_network(settings.model, ndim, info["width"])
 
     if settings.model == "unet4d":
-        pairs = pairs or simulated_pairs(settings.recordings, part(progress, 0, 0.05))
-        patches = PatchTask(network, *_split(mixed_patch, pairs), recipe.batch_size)
-        task = Task("bubbles", network, info, patches.loss, patches.score)
+        pairs = pairs or simulated_pairs(
+            settings.recordings, recipe.workers, part(progress, 0, 0.05)
+        )
+        task = patch_task(network, info, *_split(mixed_patch, pairs), recipe.batch_size)
     else:
         scene = partial(random_example, ndim=ndim)
         draws = _split(mixed_example, pairs) if pairs else (scene, scene)
-        scenes = SceneTask(network, *draws, recipe.batch_size)
-        task = Task("bubbles", network, info, scenes.loss, scenes.score, Muon)
+        task = scene_task(network, info, *draws, recipe.batch_size, settings.reuse, settings.pool)
     return fit(task, recipe, folder, part(progress, 0.05, 1), on_epoch)
 
 

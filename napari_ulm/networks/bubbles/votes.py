@@ -5,7 +5,7 @@ every vote as a spot then gives one peak a bubble, as high as the network is sur
 """
 
 import math
-from itertools import product
+from functools import reduce
 
 import numpy as np
 import torch
@@ -21,9 +21,19 @@ FAINTEST = 0.003
 # The network sees only its surroundings, and trained among many bubbles; in empty frames it would
 # take chance alignments of noise for faint ones. So the mass that is drawn as 0.5 goes from the
 # first of CUTS to the second as the cells' mean squared mass goes between the two of CROWDING.
-CUTS = {2: (0.75, 0.55), 3: (0.68, 0.52)}
+CUTS = {2: (0.65, 0.45), 3: (0.62, 0.45)}
 CROWDING = {2: (8e-5, 2.5e-4), 3: (4e-5, 1.5e-4)}
 CROWD_FRAMES = 6  # on each side
+
+
+def cells_around(position: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the cells (..., corner, ndim) about each position (..., ndim) in pixels, their offsets
+    to it, and their shares of it (..., corner)."""
+    bits = torch.arange(position.shape[-1], device=position.device)
+    corners = torch.arange(2 ** len(bits), device=position.device)[:, None] >> bits & 1
+    cell = ((position - 0.5) / 2).floor().long()[..., None, :] + corners
+    offset = position[..., None, :] - (2 * cell + 0.5)
+    return cell, offset, reduce(torch.mul, (1 - offset.abs() / 2).unbind(-1))
 
 
 def vote_targets(frame: Array, position: Array, shape: tuple[int, ...]) -> Tensor:
@@ -32,11 +42,8 @@ def vote_targets(frame: Array, position: Array, shape: tuple[int, ...]) -> Tenso
     `shape` is (t, *cells).
     """
     ndim = position.shape[1]
-    corners = np.array(list(product((0, 1), repeat=ndim)))
-    cell = (np.floor((position - 0.5) / 2).astype(int)[:, None] + corners).reshape(-1, ndim)
-    offset = position.repeat(len(corners), axis=0) - (2 * cell + 0.5)
-    share = (1 - np.abs(offset) / 2).prod(axis=1)
-    index = np.column_stack([frame.repeat(len(corners)), cell])
+    cell, offset, share = (x.flatten(0, 1).numpy() for x in cells_around(torch.tensor(position)))
+    index = np.column_stack([frame.repeat(2**ndim), cell])
     rows = np.flatnonzero(((index >= 0) & (index < shape)).all(axis=1))
     rows = rows[np.argsort(share[rows])]  # so that the nearest bubble's offset is written last
     target = np.zeros((*shape, 1 + ndim), np.float32)
@@ -46,13 +53,11 @@ def vote_targets(frame: Array, position: Array, shape: tuple[int, ...]) -> Tenso
 
 
 def vote_loss(votes: Tensor, target: Tensor, weight: Tensor) -> Tensor:
-    """Return the summed loss of votes (t, 1 + ndim, *cells); `weight` broadcasts to (t, *cells)."""
-    votes, target = votes.movedim(1, -1), target.movedim(1, -1)
-    mass = target[..., 0].clamp(max=1)
-    loss = F.binary_cross_entropy_with_logits(votes[..., 0], mass, weight, reduction="sum")
-    near = mass > 0
-    miss = F.smooth_l1_loss(votes[near][:, 1:], target[near][:, 1:], reduction="none", beta=0.1)
-    return loss + 0.4 * (miss.sum(1) * mass[near].sqrt() * weight.expand_as(mass)[near]).sum()
+    """Return the summed loss of votes (t, scene, 1 + ndim, *cells), weighted for each cell."""
+    mass = target[:, :, 0].clamp(max=1)
+    loss = F.binary_cross_entropy_with_logits(votes[:, :, 0], mass, reduction="none")
+    miss = F.smooth_l1_loss(votes[:, :, 1:], target[:, :, 1:], reduction="none", beta=0.1)
+    return ((loss + 0.4 * miss.sum(2) * mass.sqrt()) * weight).sum()
 
 
 def draw_votes(votes: Tensor, shape: tuple[int, ...], keep: slice = slice(None)) -> Array:
