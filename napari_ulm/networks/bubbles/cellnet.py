@@ -119,8 +119,9 @@ class CellNet(nn.Module):
             skips.append(x)
             return _last(self.down, x)
 
-        groups = (part.movedim(axis, -1).contiguous().float() for part in parts)
-        stream: Iterator[Tensor] = (_last(self.enter, x) for x in groups)
+        groups = [part.movedim(axis, -1) for part in parts]
+        room = groups[0].new_empty(groups[0].shape, dtype=torch.float32)  # the first is longest
+        stream: Iterator[Tensor] = (_last(self.enter, room[: len(x)].copy_(x)) for x in groups)
         halo = HALO_FRAMES
         for block in (self.before, *self.coarse, self.after, self.last):
             assert isinstance(block, Block)

@@ -30,6 +30,7 @@ from napari_ulm.networks.bubbles.summits import summits
 from napari_ulm.networks.bubbles.trailnet import CONSTANTS, draw_verdicts, opinion_channels
 from napari_ulm.networks.bubbles.trails import (
     DRAWN,
+    DRAWN_FRAMES,
     REACH,
     draw_trails,
     follow,
@@ -42,6 +43,7 @@ CEILING = 12.0  # most power that one frame adds to a path, in noise levels
 ALIGN = 4  # the network halves each side twice
 SEARCHED = (8, 32)  # fewest and most frames in which paths are sought at once
 MOST_FRAMES = 16  # in a group; a jump to a new frame computes a few groups too many
+GROUP_TRAILS = 300  # judged at once, which keeps their arrays in the cache
 
 # The paths through the matched field and through the wider one.
 FANS = {
@@ -49,7 +51,7 @@ FANS = {
         (Fan(1, 1.2, 0.55), Fan(1, 4.5, 0.7), Fan(2, 3.3, 0.42)),
         (Fan(1, 6.0, 1.1), Fan(2, 3.0, 0.7)),
     ),
-    3: ((Fan(1, 1.2, 0.7), Fan(1, 3.2, 0.8)), (Fan(1, 3.6, 1.35),)),
+    3: ((Fan(1, 1.2, 0.7), Fan(1, 3.2, 0.9)), (Fan(1, 3.6, 1.35),)),
 }
 
 
@@ -161,14 +163,16 @@ def _search(
 
         rows = pool.map(trails, range(stop - start))
         found, places, readings = map(np.stack, zip(*rows, strict=True))
-    tubes = describe_tubes(from_numpy(readings), from_numpy(places))
-    constants = torch.tensor(_constants(profile, matched)).expand(*tubes.shape[:-1], -1)
-    tubes, drawn = torch.cat([tubes, constants], -1).half(), found[..., 3 - places.shape[-1] : 3]
     parts = {"sums": np.concatenate([sums, wide_sums], axis=1), "trails": found}
-    if judge is None:
-        return parts | {"tubes": tubes.numpy(), "places": drawn}
-    with torch.no_grad():
-        return parts | {"verdicts": judge(tubes, from_numpy(drawn)).numpy()}
+    drawn, few = places[:, :, DRAWN_FRAMES], max(GROUP_TRAILS // places.shape[1], 1)
+    constants, groups = torch.tensor(_constants(profile, matched)), []
+    for these in (slice(row, row + few) for row in range(0, stop - start, few)):
+        tubes = describe_tubes(from_numpy(readings[these]), from_numpy(places[these]))
+        tubes = torch.cat([tubes, constants.expand(*tubes.shape[:-1], -1)], -1).half()
+        with torch.no_grad():
+            groups.append(judge(tubes, from_numpy(drawn[these])) if judge else tubes)
+    joined = np.concatenate(groups)
+    return parts | ({"verdicts": joined} if judge else {"tubes": joined, "places": drawn})
 
 
 def _constants(profile: Profile, field: Array) -> list[float]:
