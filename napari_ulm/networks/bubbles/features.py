@@ -1,4 +1,4 @@
-"""The fixed front end of the default model: it removes what differs between scanners.
+"""The front end of the default model: it removes what differs between scanners.
 
 Frames are divided by their local noise level, shifted off their spatial carrier, smoothed to
 match the bubbles and summed along paths. The result does not depend on the gain.
